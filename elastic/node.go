@@ -1,0 +1,114 @@
+package elastic
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// NodeID names a node within its Factory. Those of sshpool read "host:pid".
+type NodeID string
+
+// State is where a node is in its life.
+type State string
+
+// The states of a node.
+const (
+	// Queued waits on its host for room, and holds nothing yet.
+	Queued State = "queued"
+	// Starting holds its resources, and is not ready yet.
+	Starting State = "starting"
+	// Running is ready.
+	Running State = "running"
+	// Stopping still holds its resources, until its last process is gone.
+	Stopping State = "stopping"
+	// Exited has ended; Cause and ExitCode say how.
+	Exited State = "exited"
+	// Unknown was last seen live on a host that no longer answers.
+	Unknown State = "unknown"
+)
+
+// Resources is an amount of a host: granted to a node, free, or in total.
+type Resources struct {
+	CPU     int   `json:"cpu"`
+	Memory  Bytes `json:"memory"`
+	Scratch Bytes `json:"scratch"`
+	// GPUs holds the cards' ids, as CUDA_VISIBLE_DEVICES takes them.
+	GPUs []string `json:"gpus"`
+}
+
+// MarshalJSON writes no GPUs as an empty list, never as null.
+func (r Resources) MarshalJSON() ([]byte, error) {
+	type plain Resources
+	if r.GPUs == nil {
+		r.GPUs = []string{}
+	}
+	return json.Marshal(plain(r))
+}
+
+// Usage is what a node's processes really use.
+type Usage struct {
+	// CPU is the number of CPUs kept busy over the last moment.
+	CPU    float64 `json:"cpu"`
+	Memory Bytes   `json:"memory"`
+}
+
+// Node is one running worker with its share of a host.
+type Node struct {
+	ID   NodeID `json:"id"`
+	Host string `json:"host"`
+	// PID is the node's supervisor, which outlasts restarts; WorkerPID is the worker, or 0.
+	PID       int   `json:"pid"`
+	WorkerPID int   `json:"worker_pid"`
+	State     State `json:"state"`
+	// Reason explains State or Cause in a sentence, where there is more to say.
+	Reason string `json:"reason"`
+	// Account is the user on the host; Owner is the person or project that started the node.
+	Account string `json:"account"`
+	Owner   string `json:"owner"`
+	Worker  string `json:"worker"`
+	// Ordinal is the node's number in its group, or nil for a node started alone.
+	Ordinal *int              `json:"ordinal"`
+	Tags    map[string]string `json:"tags"`
+	// Command and Workdir are known for nodes of the caller's own account only.
+	Command   []string  `json:"command,omitempty"`
+	Workdir   string    `json:"workdir,omitempty"`
+	Resources Resources `json:"resources"`
+	// Started and Ended are by the host's clock. Ended is nil while the node is live.
+	Started time.Time  `json:"started"`
+	Ended   *time.Time `json:"ended"`
+	// ExitCode is the worker's (128+N for signal N). It is nil while the node is live,
+	// and when nobody saw the worker end.
+	ExitCode *int `json:"exit_code"`
+	// Cause is one word for why the node ended: exit, stop, lease, time, memory, scratch,
+	// preempt, drain, start (it never became ready), gang, reboot or lost.
+	Cause string `json:"cause"`
+
+	// Addr is how other hosts reach the node's host; Port is the node's own, or 0.
+	Addr string `json:"addr"`
+	Port int    `json:"port"`
+	// Restarts counts how often the worker was started again under this id.
+	Restarts int `json:"restarts"`
+	// Preemptible nodes yield to ordinary requests.
+	Preemptible bool `json:"preemptible"`
+	// Usage is nil unless it was asked for and could be read.
+	Usage *Usage `json:"usage,omitempty"`
+
+	// Labels are those of the node's host.
+	Labels map[string]string `json:"-"`
+	// Draining asks the node's master to move it: its host is being emptied.
+	Draining bool `json:"-"`
+	// Outdated is set by a Factory on a node that runs another version of its worker.
+	Outdated bool `json:"-"`
+	// Expiry is the longest that the node can outlive contact with its master:
+	// its lease and the time it is given to stop. Zero means that it has no lease.
+	Expiry time.Duration `json:"-"`
+}
+
+// MarshalJSON writes no tags as an empty object, never as null.
+func (n Node) MarshalJSON() ([]byte, error) {
+	type plain Node
+	if n.Tags == nil {
+		n.Tags = map[string]string{}
+	}
+	return json.Marshal(plain(n))
+}

@@ -1,0 +1,42 @@
+// Package transport dials a host, verifies its key, logs in and runs one command,
+// whose stdin and stdout it yields as a stream.
+package transport
+
+import (
+	"io"
+	"log/slog"
+	"time"
+)
+
+// Target is a host to log in to. An empty field leaves the choice to the ssh config.
+type Target struct {
+	// Name is the host's name in the inventory, for advice such as "pool trust NAME".
+	Name string
+	// Hostname is what a user would type after ssh.
+	Hostname   string
+	Port       int
+	User       string
+	KeyFile    string
+	KnownHosts string
+	// Config replaces ~/.ssh/config, as ssh -F does.
+	Config string
+	// OpenSSH runs the system's ssh in place of the built-in client.
+	OpenSSH bool
+	// Timeout bounds the login. Time spent waiting for a turn or for a passphrase is not counted.
+	Timeout time.Duration
+}
+
+// Options are what all of a Dialer's connections share.
+type Options struct {
+	Logger *slog.Logger
+	// Passphrase unlocks an encrypted key file. When it is nil such keys are passed over.
+	Passphrase func(keyFile string) ([]byte, error)
+}
+
+// Stream is a command running on a host: Read is its stdout, and Write its stdin.
+type Stream interface {
+	// Close drops the connection at once, and unblocks Read and Write, even if the host is silent.
+	io.ReadWriteCloser
+	// Diagnosis is the end of what the command wrote to stderr, for when the stream ends early.
+	Diagnosis() string
+}
