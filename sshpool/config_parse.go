@@ -1,0 +1,38 @@
+package sshpool
+
+import (
+	"time"
+
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/inventory"
+)
+
+// ParseHosts reads a list such as "gpu[01-04],big,user@host:2222,[::1]:22", whose items
+// are those of a bare entry under hosts. The error is a [*ConfigError].
+//
+// A host's name depends on its item alone. A port other than 22 is part of it, so
+// "localhost:2201" is named localhost-2201. An IPv6 address is named "ip6-" and the
+// address with "_" for ":".
+func ParseHosts(list string) ([]Host, error) {
+	targets, problems := inventory.ParseTargets(list)
+	if len(problems) > 0 {
+		return nil, &ConfigError{Problems: problems}
+	}
+	hosts := make([]Host, len(targets))
+	for i, t := range targets {
+		hosts[i] = Host{Name: t.Name, Hostname: t.Hostname, User: t.User, Port: t.Port}
+	}
+	return hosts, nil
+}
+
+// ParseSize reads a size as a config file does: "64G", "64 GB", "1.5TiB". Every unit is
+// binary, and a bare number is MiB.
+func ParseSize(text string) (elastic.Bytes, error) { return inventory.ParseSize(text) }
+
+// ParseCPU reads a request's CPU and MaxCPU as a config file does: "2-8" gives 2 and 8,
+// and "2" gives 2 and 0.
+func ParseCPU(text string) (least, most int, err error) { return inventory.ParseCPU(text) }
+
+// ParseDuration reads a duration as a config file does: Go's, and days ("2d12h"). It
+// refuses a negative one, and a bare number other than 0.
+func ParseDuration(text string) (time.Duration, error) { return inventory.ParseDuration(text) }

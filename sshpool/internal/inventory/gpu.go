@@ -1,0 +1,83 @@
+package inventory
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var (
+	gpuID = regexp.MustCompile(`^(0|[1-9]\d{0,3}|(GPU|MIG|MIG-GPU)-[[:xdigit:]][-[:xdigit:]]{0,35}(/\d{1,3}/\d{1,3})?)$`)
+
+	errTooManyGPUs = fmt.Errorf("there are more GPUs than the limit of %d", MaxGPUs)
+)
+
+// GPUs reads a host's cards: a count, or ids. It returns nil for a null, which means
+// detect, and an empty list for none.
+func (f Field) GPUs() []string {
+	if f.IsNull() {
+		return nil
+	}
+	ids := []string{}
+	if f.Is("none") {
+		return ids
+	}
+	if count, err := parseCount(f.value.text); err == nil {
+		return f.appendIndexes(ids, 0, count-1)
+	}
+	for item := range f.Items() {
+		for id := range strings.SplitSeq(item.literal(), ",") {
+			low, high, isRange := strings.Cut(id, "-")
+			if !isRange {
+				high = low
+			}
+			first, firstErr := parseCount(low)
+			last, lastErr := parseCount(high)
+			if firstErr == nil && lastErr == nil && first <= last {
+				ids = f.appendIndexes(ids, first, last)
+			} else {
+				ids = append(ids, strings.TrimSpace(id))
+			}
+			if len(ids) > MaxGPUs {
+				f.Errorf("%v", errTooManyGPUs)
+				return nil
+			}
+		}
+	}
+	return ids
+}
+
+func (f Field) appendIndexes(ids []string, first, last int) []string {
+	if len(ids)+last-first >= MaxGPUs {
+		f.Errorf("%v", errTooManyGPUs)
+		return ids
+	}
+	if !f.spend(max(last-first, 0)) {
+		return ids
+	}
+	for i := first; i <= last; i++ {
+		ids = append(ids, strconv.Itoa(i))
+	}
+	return ids
+}
+
+// CheckGPUs returns what is wrong with a host's GPU ids. Each is an index or a UUID, as
+// CUDA_VISIBLE_DEVICES takes them, and none comes twice.
+func CheckGPUs(ids []string) []error {
+	if len(ids) > MaxGPUs {
+		return []error{errTooManyGPUs}
+	}
+	var errs []error
+	seen := map[string]bool{}
+	for _, id := range ids {
+		folded := strings.ToLower(id)
+		if !gpuID.MatchString(id) {
+			errs = append(errs, fmt.Errorf("%s is not a GPU id; give an index, or a GPU- or MIG- UUID as nvidia-smi -L shows it", quote(id)))
+		} else if seen[folded] {
+			errs = append(errs, fmt.Errorf("GPU %s is listed twice", id))
+		}
+		seen[folded] = true
+	}
+	return errs
+}

@@ -1,0 +1,172 @@
+package inventory
+
+import (
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Hosts yields each host of the top-level key hosts: its name, and a mapping of its keys.
+// Ranges are expanded by then, and "user@host:port" is taken apart into those keys.
+func (f Field) Hosts() iter.Seq2[string, Field] {
+	return func(yield func(string, Field) bool) {
+		if len(f.value.children) > MaxHosts {
+			f.Errorf("%v", errTooManyHosts)
+			return
+		}
+		for _, host := range f.value.children {
+			if !yield(host.key, Field{host, f.join(host.text), f.report}) {
+				return
+			}
+		}
+	}
+}
+
+// hostsByName turns one file's list of entries into a mapping, which merges like any other.
+func hostsByName(f Field) *value {
+	hosts := &value{kind: mapping, key: f.value.key, file: f.value.file, line: f.value.line}
+	if f.value.kind == mapping && f.value.child("name") == nil {
+		f.Errorf(`it takes a list: begin each host with "- name: ", or just "- " before a bare name`)
+		return hosts
+	}
+	lines := map[string]int{}
+	for entry := range f.Items() {
+		for _, host := range expandEntry(entry) {
+			if first, repeated := lines[host.key]; repeated {
+				entry.Errorf("%s is already listed on line %d", host.key, first)
+				continue
+			}
+			if len(hosts.children) == MaxHosts {
+				entry.Errorf("%v", errTooManyHosts)
+				return hosts
+			}
+			lines[host.key] = host.line
+			hosts.children = append(hosts.children, host)
+		}
+	}
+	return hosts
+}
+
+// expandEntry returns the hosts that one entry stands for.
+func expandEntry(entry Field) []*value {
+	name, ok := entryName(entry)
+	if !ok {
+		return nil
+	}
+	words := name.names()
+	entry.path = entry.join(name.value.text)
+	shared := slices.DeleteFunc(slices.Clone(entry.value.children), func(v *value) bool { return v == name.value })
+	if len(words) > 1 && !entry.spend((len(words)-1)*(&value{children: shared}).weight()) {
+		return nil
+	}
+	paired := pairedRanges(entry, shared, len(words))
+
+	var hosts []*value
+	for i, word := range words {
+		target, err := parseTarget(word)
+		if err != nil {
+			// The rest of a range would fail alike.
+			name.Errorf("%v", err)
+			break
+		}
+		host := &value{kind: mapping, key: target.Name, text: name.value.text, file: entry.value.file, line: entry.value.line}
+		for _, key := range shared {
+			if texts := paired[key]; texts != nil {
+				key = key.withText(key.key, texts[i])
+			}
+			host.children = append(host.children, key)
+		}
+		addTarget(entry, host, name.value, target)
+		hosts = append(hosts, host)
+	}
+	if len(hosts) == 0 {
+		reportUnknownKeys(entry)
+	}
+	return hosts
+}
+
+// entryName finds the text that names an entry: the entry itself, its name, or failing
+// that its hostname.
+func entryName(entry Field) (Field, bool) {
+	name := entry
+	switch entry.value.kind {
+	case null:
+		return entry, false
+	case list:
+		entry.Errorf("an entry is a name or a mapping, not a list; put one that begins with [ in quotes")
+		return entry, false
+	case mapping:
+		key := entry.value.child("name")
+		if key == nil {
+			key = entry.value.child("hostname")
+		}
+		if key == nil {
+			entry.Errorf(`this entry has no name; begin it with "- name: "`)
+			reportUnknownKeys(entry)
+			return entry, false
+		}
+		name = entry.at(key)
+	case scalar:
+	}
+	if name.value.kind != list && name.value.kind != mapping && strings.Trim(name.Text(), ", ") == "" {
+		name.Errorf("a host's name cannot be empty")
+	}
+	return name, true
+}
+
+// reportUnknownKeys checks the keys of an entry that yields no host to read them from.
+func reportUnknownKeys(entry Field) {
+	if entry.value.kind == mapping {
+		entry.Keys(HostKeys)(func(string, Field) bool { return true })
+	}
+}
+
+// pairedRanges expands an entry's hostname and address, which run in step with its name.
+func pairedRanges(entry Field, keys []*value, hosts int) map[*value][]string {
+	var paired map[*value][]string
+	for _, key := range keys {
+		if (key.key != "hostname" && key.key != "address") || key.kind != scalar || hosts == 0 ||
+			(hosts == 1 && !strings.Contains(key.text, "[")) {
+			continue
+		}
+		f := entry.at(key)
+		texts := f.names()
+		if len(texts) != hosts {
+			if len(texts) > 0 {
+				f.Errorf("the name stands for %d hosts and this for %d; give both ranges of the same length", hosts, len(texts))
+			}
+			texts = make([]string, hosts)
+		}
+		if paired == nil {
+			paired = map[*value][]string{}
+		}
+		paired[key] = texts
+	}
+	return paired
+}
+
+// addTarget adds the keys that a name such as "user@host:port" implies.
+func addTarget(entry Field, host, name *value, t Target) {
+	add := func(key, text string) {
+		if given := host.child(key); given == nil {
+			host.children = append(host.children, name.withText(key, text))
+		} else if given.text != text {
+			entry.at(given).Errorf("the entry's %s gives this too; keep one of the two", name.key)
+		}
+	}
+	if t.User != "" {
+		add("user", t.User)
+	}
+	if t.Port != 0 {
+		add("port", strconv.Itoa(t.Port))
+	}
+	if t.Hostname != "" && host.child("hostname") == nil {
+		add("hostname", t.Hostname)
+	}
+}
+
+// withText returns a scalar that is said to be on v's line.
+func (v *value) withText(key, text string) *value {
+	return &value{kind: scalar, key: key, text: text, file: v.file, line: v.line}
+}
