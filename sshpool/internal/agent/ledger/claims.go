@@ -1,0 +1,91 @@
+//go:build linux
+
+package ledger
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// A claim's file is named for the boot, so a reboot voids it even if its content was lost.
+const (
+	claimsFolder = "claims"
+	claimSuffix  = ".claim"
+	statusSuffix = ".status"
+)
+
+// storedClaim adds the account's name, which only the account itself may be able to look up.
+type storedClaim struct {
+	wire.Claim
+	Account string `json:"account"`
+}
+
+func (l *Ledger) claimStem(boot, token string) string {
+	return filepath.Join(l.Dir, claimsFolder, boot+"-"+token)
+}
+
+// PutClaim writes a claim. The caller holds the lock.
+func (l *Ledger) PutClaim(claim wire.Claim) error {
+	if _, err := l.ensure(claimsFolder, 0o755); err != nil {
+		return err
+	}
+	claim.Version = Version
+	return WriteJSON(l.claimStem(l.Boot, claim.Token)+claimSuffix, storedClaim{claim, Account(l.UID)}, 0o644)
+}
+
+// Claim reads one of this account's claims, whether or not it still counts.
+func (l *Ledger) Claim(token string) (wire.Node, error) {
+	node, _, err := readClaim(l.claimStem(l.Boot, token), l.UID)
+	node.Mine = true
+	return node, err
+}
+
+// PutStatus publishes a node's status. It needs no lock: the file is only ever read by name.
+func (l *Ledger) PutStatus(token string, status wire.Status) error {
+	return WriteJSON(l.claimStem(l.Boot, token)+statusSuffix, status, 0o644)
+}
+
+// Release gives a claim's capacity back.
+func (l *Ledger) Release(boot, token string) error {
+	stem := l.claimStem(boot, token)
+	err := os.Remove(stem + claimSuffix)
+	_ = os.Remove(stem + statusSuffix)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Paths lists what a cleaner that goes by age must not take from a live node.
+func (l *Ledger) Paths(record Record) []string {
+	stem := l.claimStem(l.Boot, record.Claim.Token)
+	return []string{
+		l.Dir, filepath.Dir(stem), stem + claimSuffix, stem + statusSuffix,
+		l.NodeDir(record.Claim.Token), l.recordPath(record.Claim.Token), l.idPath(record.Claim.Process.PID),
+	}
+}
+
+func readClaim(stem string, uid int) (wire.Node, int64, error) {
+	var stored storedClaim
+	size, err := readJSON(stem+claimSuffix, &stored, maxPublicFile)
+	if err != nil {
+		return wire.Node{}, 0, err
+	}
+	if stored.Version < 1 || stored.Process.PID < 1 || !ValidToken(stored.Token) {
+		return wire.Node{}, 0, errors.New(stem + claimSuffix + " is damaged")
+	}
+	node := wire.Node{Claim: stored.Claim, UID: uid, Account: stored.Account}
+	statusSize, _ := readJSON(stem+statusSuffix, &node.Status, maxPublicFile)
+	switch state := node.Status.State; {
+	case state == wire.StateStopping:
+	case node.Phase == wire.Queued:
+		node.Status.State = wire.StateQueued
+	case state != wire.StateRunning:
+		node.Status.State = wire.StateStarting
+	}
+	return node, size + statusSize, nil
+}

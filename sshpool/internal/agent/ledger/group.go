@@ -1,0 +1,83 @@
+//go:build linux
+
+package ledger
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+const (
+	groupsFolder    = "groups"
+	abandonedFolder = "abandoned"
+	keptHolders     = 64
+)
+
+// Group says who last adopted the nodes of one owner and worker name.
+type Group struct {
+	Version int    `json:"version"`
+	Holder  string `json:"holder"`
+	Epoch   int64  `json:"epoch"`
+	// Former are the last holders that lost nodes to an adoption.
+	Former []string `json:"former,omitempty"`
+}
+
+// Outranks reports whether the group belongs to another holder than this one. Two that
+// adopt at once may pick the same epoch; then every host prefers the same one of them.
+func (g Group) Outranks(holder string, epoch int64) bool {
+	if epoch == 0 {
+		return slices.Contains(g.Former, holder)
+	}
+	return g.Epoch > epoch || (g.Epoch == epoch && g.Holder > holder)
+}
+
+func groupFile(owner, worker string) string {
+	sum := sha256.Sum256([]byte(owner + "\x00" + worker))
+	return hex.EncodeToString(sum[:16]) + ".json"
+}
+
+// Group reads a group. One that was never adopted is zero.
+func (l *Ledger) Group(owner, worker string) Group {
+	var group Group
+	_ = ReadJSON(filepath.Join(l.Dir, groupsFolder, groupFile(owner, worker)), &group)
+	return group
+}
+
+// PutGroup writes a group. The caller holds the lock.
+func (l *Ledger) PutGroup(owner, worker string, group Group) error {
+	dir, err := l.ensure(groupsFolder, 0o700)
+	if err != nil {
+		return err
+	}
+	group.Version, group.Former = Version, group.Former[max(len(group.Former)-keptHolders, 0):]
+	return WriteJSON(filepath.Join(dir, groupFile(owner, worker)), group, 0o600)
+}
+
+// Abandon notes that a member of the batch was never confirmed, so that the next master
+// to look can stop any that were.
+func (l *Ledger) Abandon(batch string) error {
+	dir, err := l.ensure(abandonedFolder, 0o700)
+	if err != nil || !ValidToken(batch) {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, batch), nil, 0o600)
+}
+
+// Abandoned lists the batches noted by Abandon, and forgets those older than keep.
+func (l *Ledger) Abandoned(keep time.Duration) []string {
+	dir := filepath.Join(l.Dir, abandonedFolder)
+	entries, _ := os.ReadDir(dir)
+	var batches []string
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keep {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+			continue
+		}
+		batches = append(batches, entry.Name())
+	}
+	return batches
+}

@@ -1,0 +1,58 @@
+//go:build linux
+
+package ledger
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+const markFile = "mark.json"
+
+// SetMark sets this account's mark, or clears it.
+func (l *Ledger) SetMark(mark *wire.Mark) error {
+	path := filepath.Join(l.Dir, markFile)
+	if mark == nil {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	if _, err := OwnFolder(l.StateDir); err != nil {
+		return err
+	}
+	mark.Version = Version
+	return WriteJSON(path, mark, 0o644)
+}
+
+// Mark is the mark that binds this account: its own or root's, whichever asks more.
+func (l *Ledger) Mark() *wire.Mark {
+	own := readMark(l.Dir)
+	rootDir := filepath.Join(l.StateDir, folderPrefix+"0")
+	if l.UID == 0 || !ownedBy(rootDir, 0) {
+		return own
+	}
+	root := readMark(rootDir)
+	if root == nil || (own != nil && own.Drain && root.StopAt.IsZero()) {
+		return own
+	}
+	root.Reason += " (set by root)"
+	if root.Reason[0] == ' ' {
+		root.Reason = "set by root"
+	}
+	return root
+}
+
+func readMark(dir string) *wire.Mark {
+	var mark wire.Mark
+	if _, err := readJSON(filepath.Join(dir, markFile), &mark, maxPublicFile); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return &wire.Mark{Reason: err.Error()}
+	}
+	return &mark
+}

@@ -1,0 +1,146 @@
+//go:build linux
+
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+const (
+	nodesFolder = "nodes"
+	idsFolder   = "ids"
+)
+
+// Record is the private side of a node, from its commit until it is pruned.
+type Record struct {
+	Version int        `json:"version"`
+	Boot    string     `json:"boot"`
+	Claim   wire.Claim `json:"claim"`
+	Command []string   `json:"command"`
+	// Workdir is where the worker starts.
+	Workdir string  `json:"workdir"`
+	Folders Folders `json:"folders"`
+	// Shipped is a digest of the work folder before anything ran in it.
+	Shipped  string    `json:"shipped,omitempty"`
+	Teardown *Teardown `json:"teardown,omitempty"`
+	// Status and End are set once the node has ended.
+	Status wire.Status `json:"status,omitzero"`
+	End    *wire.End   `json:"end,omitempty"`
+}
+
+// Folders are a node's own.
+type Folders struct {
+	Work    string `json:"work"`
+	Log     string `json:"log"`
+	Scratch string `json:"scratch"`
+	Secrets string `json:"secrets"`
+}
+
+// Teardown is what it takes to run a teardown after the supervisor was killed.
+type Teardown struct {
+	Command  []string          `json:"command"`
+	Env      map[string]string `json:"env,omitempty"`
+	Vars     map[string]string `json:"vars,omitempty"`
+	Login    bool              `json:"login,omitempty"`
+	Activate string            `json:"activate,omitempty"`
+}
+
+// Node is the record as a listing shows it.
+func (l *Ledger) Node(r Record) wire.Node {
+	return wire.Node{Claim: r.Claim, Status: r.Status, UID: l.UID, Account: Account(l.UID), Mine: true, Command: r.Command, Workdir: r.Workdir, End: r.End}
+}
+
+// NodeDir holds a token's record. That it exists means that the token is spent.
+func (l *Ledger) NodeDir(token string) string { return filepath.Join(l.Dir, nodesFolder, token) }
+
+func (l *Ledger) recordPath(token string) string {
+	return filepath.Join(l.NodeDir(token), "record.json")
+}
+
+func (l *Ledger) idPath(pid int) string { return filepath.Join(l.Dir, idsFolder, strconv.Itoa(pid)) }
+
+// Spend makes sure that the token starts nothing from now on.
+func (l *Ledger) Spend(token string) error {
+	if _, err := l.ensure(nodesFolder, 0o700); err != nil {
+		return err
+	}
+	return os.MkdirAll(l.NodeDir(token), 0o700)
+}
+
+// Spent reports whether the token was committed or aborted.
+func (l *Ledger) Spent(token string) bool {
+	_, err := os.Lstat(l.NodeDir(token))
+	return err == nil
+}
+
+// PutRecord writes a record, which spends its token.
+func (l *Ledger) PutRecord(record Record) error {
+	if err := l.Spend(record.Claim.Token); err != nil {
+		return err
+	}
+	record.Version = Version
+	path := l.recordPath(record.Claim.Token)
+	err := WriteJSON(path, record, 0o600)
+	if errors.Is(err, unix.ENOSPC) && record.End != nil {
+		// A full disk is a common reason for a node to end. The old record's block has room to say so.
+		content, _ := json.Marshal(record)
+		if file, openErr := os.OpenFile(path, os.O_WRONLY, 0); openErr == nil {
+			_, err = file.Write(content)
+			err = errors.Join(err, file.Truncate(int64(len(content))), file.Close())
+		}
+	}
+	return err
+}
+
+// Record reads a record.
+func (l *Ledger) Record(token string) (Record, error) {
+	var record Record
+	err := ReadJSON(l.recordPath(token), &record)
+	return record, err
+}
+
+// Tokens lists the spent tokens.
+func (l *Ledger) Tokens() []string {
+	entries, _ := os.ReadDir(filepath.Join(l.Dir, nodesFolder))
+	var tokens []string
+	for _, entry := range entries {
+		if ValidToken(entry.Name()) {
+			tokens = append(tokens, entry.Name())
+		}
+	}
+	return tokens
+}
+
+// TakeID gives the id to the token. It fails with fs.ErrExist while an earlier node has it.
+func (l *Ledger) TakeID(pid int, token string) error {
+	if _, err := l.ensure(idsFolder, 0o700); err != nil {
+		return err
+	}
+	return os.Symlink(token, l.idPath(pid))
+}
+
+// TokenOf finds the token behind an id.
+func (l *Ledger) TokenOf(pid int) (string, error) {
+	token, err := os.Readlink(l.idPath(pid))
+	if err == nil && !ValidToken(token) {
+		return "", fs.ErrNotExist
+	}
+	return token, err
+}
+
+// Forget removes a token's record, and frees the id if the token has it.
+func (l *Ledger) Forget(token string, pid int) error {
+	if holder, _ := l.TokenOf(pid); holder == token {
+		_ = os.Remove(l.idPath(pid))
+	}
+	return os.RemoveAll(l.NodeDir(token))
+}

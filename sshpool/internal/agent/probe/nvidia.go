@@ -1,0 +1,168 @@
+//go:build linux
+
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+const (
+	nvidiaSMI = "nvidia-smi"
+	// nvidiaLimit is when a call counts as hung.
+	nvidiaLimit = 20 * time.Second
+	// leastCompute is less than any CUDA context takes, and more than a display server's share.
+	leastCompute = 64 << 20
+)
+
+// reading is what nvidia-smi said. After a failure, Cards are the last that it listed.
+type reading struct {
+	Boot    string
+	At      time.Duration
+	Cards   []wire.Card
+	Users   []cardUser
+	Failure string
+}
+
+// cardUser is a process that computes on a card.
+type cardUser struct {
+	UUID string
+	PID  int
+	// Seen is false for a pid in another namespace.
+	Seen    bool
+	Mark    uint64
+	Account string
+}
+
+// ReadGPUs asks nvidia-smi and stores the answer for every agent of this account. It runs
+// as a process of its own, so a slow answer is not lost when a short connection ends. It
+// holds a lock while nvidia-smi lives, so hung calls do not pile up.
+func ReadGPUs(path, boot string) error {
+	lock, err := os.OpenFile(path+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), nvidiaLimit)
+	defer cancel()
+	var cards, users string
+	var cardsErr, usersErr error
+	var both sync.WaitGroup
+	both.Go(func() {
+		cards, cardsErr = query(ctx, "--query-gpu=index,uuid,memory.total,memory.used,utilization.gpu,name")
+	})
+	both.Go(func() { users, usersErr = query(ctx, "--query-compute-apps=gpu_uuid,pid,used_memory") })
+	both.Wait()
+
+	now := reading{Boot: boot, At: proc.Uptime(), Cards: parseCards(cards), Users: parseUsers(users)}
+	switch {
+	case cardsErr != nil && strings.Contains(cardsErr.Error(), "No devices were found"):
+	case cardsErr != nil:
+		now.Cards, now.Failure = load(path, boot).Cards, cardsErr.Error()
+	case usersErr != nil:
+		now.Failure = usersErr.Error()
+	}
+	for i := range now.Users {
+		now.Users[i].identify()
+	}
+	return ledger.WriteJSON(path, now, 0o600)
+}
+
+func query(ctx context.Context, what string) (string, error) {
+	cmd := exec.CommandContext(ctx, nvidiaSMI, what, "--format=csv,noheader,nounits")
+	cmd.WaitDelay = time.Second
+	output, err := cmd.CombinedOutput()
+	switch {
+	case err == nil:
+		return string(output), nil
+	case ctx.Err() != nil:
+		return "", errors.New("nvidia-smi hangs")
+	}
+	if first, _, _ := strings.Cut(strings.TrimSpace(string(output)), "\n"); first != "" {
+		return "", fmt.Errorf("nvidia-smi: %.200s", first)
+	}
+	return "", fmt.Errorf("nvidia-smi: %w", err)
+}
+
+// rows splits the lines that have the given number of fields. The last may hold commas.
+func rows(output string, fields int) (all [][]string) {
+	for line := range strings.Lines(output) {
+		if row := strings.SplitN(line, ",", fields); len(row) == fields {
+			for i := range row {
+				// [N/A], [Not Supported] and [Insufficient Permissions] can stand in any field.
+				if row[i] = strings.TrimSpace(row[i]); strings.HasPrefix(row[i], "[") || row[i] == "N/A" {
+					row[i] = ""
+				}
+			}
+			all = append(all, row)
+		}
+	}
+	return all
+}
+
+func number(field string, unit int64) int64 {
+	n, err := strconv.ParseUint(field, 10, 32)
+	if err != nil {
+		return wire.Unread
+	}
+	return int64(n) * unit
+}
+
+func parseCards(output string) (cards []wire.Card) {
+	for _, row := range rows(output, 6) {
+		if row[0] == "" {
+			row[0] = strconv.Itoa(len(cards))
+		}
+		if number(row[0], 1) != wire.Unread {
+			cards = append(cards, wire.Card{
+				ID: row[0], UUID: row[1], Memory: number(row[2], 1<<20), MemoryUsed: number(row[3], 1<<20),
+				Utilization: int(number(row[4], 1)), Model: row[5],
+			})
+		}
+	}
+	return cards
+}
+
+func parseUsers(output string) (users []cardUser) {
+	for _, row := range rows(output, 3) {
+		if memory := number(row[2], 1<<20); memory == wire.Unread || memory >= leastCompute {
+			users = append(users, cardUser{UUID: row[0], PID: int(number(row[1], 1))})
+		}
+	}
+	return users
+}
+
+func (u *cardUser) identify() {
+	u.Account = "someone"
+	if u.Seen = u.PID > 0 && proc.Exists(u.PID); !u.Seen {
+		return
+	}
+	u.Mark = proc.MarkOf(u.PID)
+	if uid, ok := proc.UID(u.PID); ok {
+		u.Account = ledger.Account(uid)
+	}
+}
+
+func load(path, boot string) reading {
+	var stored reading
+	if ledger.ReadJSON(path, &stored) != nil || stored.Boot != boot {
+		return reading{}
+	}
+	return stored
+}

@@ -1,0 +1,171 @@
+//go:build linux
+
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// Tick is the unit of times in /proc, which Linux fixes for user space.
+const Tick = 10 * time.Millisecond
+
+// Stat is one process.
+type Stat struct {
+	wire.Process
+	Name    string
+	State   byte
+	Parent  int
+	Threads int
+	// CPU includes the time of the children that it has waited for.
+	CPU      time.Duration
+	Resident int64
+}
+
+// Dead reports whether only the exit status is left. A process whose first thread
+// has exited also reads as a zombie, while its other threads run on.
+func (s Stat) Dead() bool { return (s.State == 'Z' || s.State == 'X') && s.Threads <= 1 }
+
+// Read describes a process.
+func Read(pid int) (Stat, error) {
+	line, err := readFile(pid, "stat")
+	if err != nil {
+		return Stat{}, err
+	}
+	return parseStat(pid, line)
+}
+
+func parseStat(pid int, line []byte) (Stat, error) {
+	// The name is the process's to choose, parentheses and spaces too.
+	from, to := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
+	fields := strings.Fields(string(line[to+1:]))
+	if from < 0 || to < from || len(fields) < 22 {
+		return Stat{}, fmt.Errorf("/proc/%d/stat makes no sense", pid)
+	}
+	// field takes the numbers of proc(5).
+	field := func(n int) int64 {
+		value, _ := strconv.ParseInt(fields[n-3], 10, 64)
+		return value
+	}
+	return Stat{
+		Process: wire.Process{PID: pid, Start: uint64(field(22))},
+		Name:    string(line[from+1 : to]), State: fields[0][0], Parent: int(field(4)), Threads: int(field(20)),
+		CPU:      time.Duration(field(14)+field(15)+field(16)+field(17)) * Tick,
+		Resident: field(24) * int64(os.Getpagesize()),
+	}, nil
+}
+
+// readFile takes three system calls where os.ReadFile takes nine, which counts in a scan.
+func readFile(pid int, name string) ([]byte, error) {
+	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	content := make([]byte, 2048)
+	n, err := unix.Read(fd, content)
+	return content[:max(n, 0)], err
+}
+
+// Alive reports whether that very process still runs. What cannot be proven gone,
+// such as another account's process under hidepid, is alive.
+func Alive(p wire.Process) bool {
+	if p.PID <= 0 {
+		return false
+	}
+	stat, err := Read(p.PID)
+	if err != nil {
+		return Exists(p.PID)
+	}
+	return stat.Start == p.Start && !stat.Dead()
+}
+
+// Exists reports whether any process has the pid, hidden or not.
+func Exists(pid int) bool {
+	_, err := unix.Getpgid(pid)
+	return !errors.Is(err, unix.ESRCH)
+}
+
+// UID is the account that a visible process runs as.
+func UID(pid int) (int, bool) {
+	info, err := os.Stat("/proc/" + strconv.Itoa(pid))
+	if err != nil {
+		return 0, false
+	}
+	return OwnerOf(info), true
+}
+
+// OwnerOf is the account that owns a file.
+func OwnerOf(info os.FileInfo) int {
+	if sys, ok := info.Sys().(*syscall.Stat_t); ok {
+		return int(sys.Uid)
+	}
+	return -1
+}
+
+// Hidden reports whether /proc hides other accounts' processes from this one.
+func Hidden() bool {
+	mounts, err := os.ReadFile("/proc/self/mounts")
+	if err != nil {
+		return true
+	}
+	hidden := false
+	for line := range strings.Lines(string(mounts)) {
+		if fields := strings.Fields(line); len(fields) > 3 && fields[1] == "/proc" {
+			hidden = strings.Contains(fields[3], "hidepid=")
+		}
+	}
+	return hidden && os.Geteuid() != 0
+}
+
+// Proportional is the process's memory with shared pages divided among those who share them.
+func Proportional(s Stat) int64 {
+	rollup, _ := readFile(s.PID, "smaps_rollup")
+	var total int64
+	found := false
+	for line := range strings.Lines(string(rollup)) {
+		// Pages of mapped files are cache that the kernel can take back.
+		if fields := strings.Fields(line); len(fields) > 1 && (fields[0] == "Pss_Anon:" || fields[0] == "Pss_Shmem:") {
+			kib, _ := strconv.ParseInt(fields[1], 10, 64)
+			total, found = total+kib<<10, true
+		}
+	}
+	if !found {
+		return s.Resident
+	}
+	return total
+}
+
+// Uptime is the time since boot: the one clock that all processes share and nobody sets.
+func Uptime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now)
+	return time.Duration(now.Nano())
+}
+
+func pids() ([]int, error) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = dir.Close() }()
+	names, err := dir.Readdirnames(-1)
+	var all []int
+	for _, name := range names {
+		if name[0] >= '1' && name[0] <= '9' {
+			pid, _ := strconv.Atoi(name)
+			all = append(all, pid)
+		}
+	}
+	return all, err
+}

@@ -1,0 +1,142 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+type cardUse struct {
+	Card
+	users int
+	// seats is the least share that any of its users allows, and tenant is theirs.
+	seats  int
+	tenant Tenant
+}
+
+func (c *cardUse) admit(grant Grant, tenant Tenant) {
+	switch {
+	case c.users == 0:
+		c.seats, c.tenant = grant.GPUShare, tenant
+	case tenant != c.tenant:
+		c.seats = 0
+	default:
+		c.seats = min(c.seats, grant.GPUShare)
+	}
+	c.users++
+}
+
+// In reports whether the card is among the ids, by its index or its UUID.
+func (c Card) In(ids []string) bool {
+	return slices.Contains(ids, c.ID) || (c.UUID != "" && slices.Contains(ids, c.UUID))
+}
+
+// IsModel reports whether name is a run of whole words in the card's model, whatever the
+// case and punctuation: "a100" and "A100-SXM4" match "NVIDIA A100-SXM4-40GB", "a10" does not.
+func (c Card) IsModel(name string) bool {
+	wanted, words := strings.Join(modelWords(name), ""), modelWords(c.Model)
+	for from := range words {
+		for to := from + 1; to <= len(words); to++ {
+			if strings.Join(words[from:to], "") == wanted {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// ModelLabel is the card's model as the value of a label: "a100-sxm4-40gb".
+func (c Card) ModelLabel() string {
+	return strings.TrimPrefix(strings.Join(modelWords(c.Model), "-"), "nvidia-")
+}
+
+func modelWords(model string) []string {
+	words := strings.FieldsFunc(strings.ToLower(model), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return words[:min(len(words), 16)]
+}
+
+// suits leaves aside who is on the card.
+func (c Card) suits(want Want) bool {
+	return (want.GPUMemory == 0 || c.Memory >= want.GPUMemory-want.GPUMemory/cardMemorySlack) &&
+		(want.GPUModel == "" || c.IsModel(want.GPUModel))
+}
+
+// cardMemorySlack lets a card pass for the size on its box: drivers report up to a
+// sixteenth less (an 80 GB H100 has 81559 MiB, a 48 GB A40 with ECC 46068 MiB).
+const cardMemorySlack = 15
+
+// usableCards lists the cards that the request may take, best first: those already shared,
+// then the smallest, so that whole and large cards stay free for those who need them.
+func (r *Room) usableCards(want Want, tenant Tenant) []string {
+	if want.GPU <= 0 {
+		return nil
+	}
+	var usable []*cardUse
+	for i := range r.cards {
+		c := &r.cards[i]
+		hasSeat := c.users == 0 || (c.tenant == tenant && c.users < min(c.seats, want.GPUShare))
+		if hasSeat && c.Outsider == "" && !c.Withheld && c.suits(want) {
+			usable = append(usable, c)
+		}
+	}
+	slices.SortStableFunc(usable, func(a, b *cardUse) int {
+		return cmp.Or(cmp.Compare(b.users, a.users), cmp.Compare(a.Memory, b.Memory))
+	})
+	ids := make([]string, len(usable))
+	for i, c := range usable {
+		ids[i] = c.ID
+	}
+	return ids
+}
+
+func (r *Room) inOrder(ids []string) []string {
+	var ordered []string
+	for i := range r.cards {
+		if slices.Contains(ids, r.cards[i].ID) {
+			ordered = append(ordered, r.cards[i].ID)
+		}
+	}
+	return ordered
+}
+
+// FreeCards lists the cards that nobody is on.
+func (r *Room) FreeCards() []string {
+	var free []string
+	for i := range r.cards {
+		if c := &r.cards[i]; c.users == 0 && c.Outsider == "" && !c.Withheld {
+			free = append(free, c.ID)
+		}
+	}
+	return free
+}
+
+func (r *Room) cardRefusal(want Want, usable int) string {
+	if r.Total.CardsUnknown != "" {
+		return "GPUs unknown: " + r.Total.CardsUnknown
+	}
+	if len(r.cards) == 0 {
+		return "no GPUs"
+	}
+	suitable, outside := 0, 0
+	for i := range r.cards {
+		if c := &r.cards[i]; c.suits(want) {
+			suitable++
+			if c.Outsider != "" && c.users == 0 {
+				outside++
+			}
+		}
+	}
+	if suitable == 0 {
+		return "no GPU is known to have " + Size(want.GPUMemory)
+	}
+	refusal := fmt.Sprintf("%d of %d GPUs free", usable, suitable)
+	if suitable < len(r.cards) {
+		refusal = fmt.Sprintf("%d of %d such GPUs free", usable, suitable)
+	}
+	if outside > 0 {
+		refusal += fmt.Sprintf(" (%d in use outside the pool)", outside)
+	}
+	return refusal
+}

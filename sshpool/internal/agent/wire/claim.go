@@ -1,0 +1,104 @@
+package wire
+
+import "time"
+
+// Phase says what a claim holds.
+type Phase string
+
+// The phases of a claim. A reader counts a phase that it does not know as Held.
+const (
+	// Reserved holds its grant for a start that is not committed yet.
+	Reserved Phase = "reserved"
+	// Queued holds nothing: its supervisor waits for room.
+	Queued Phase = "queued"
+	// Held holds its grant for a node.
+	Held Phase = "held"
+)
+
+// NoOrdinal is the ordinal of a node that was started alone.
+const NoOrdinal = -1
+
+// Claim is a node's entry in the ledger. Every account can read it, so it holds no
+// command, environment or secret.
+type Claim struct {
+	Version int `json:"version"`
+	// Token is chosen by the master, and makes every step of a start idempotent.
+	Token string `json:"token"`
+	Phase Phase  `json:"phase"`
+	// Process is the agent until the start is committed, and the supervisor after.
+	Process Process `json:"process"`
+	// Mark is the RLIMIT_LOCKS value that all of the node's processes carry, or 0.
+	Mark uint64 `json:"mark"`
+	// Since orders the queue, and Deadline ends a claim that is not committed by then.
+	// Both count from the host's boot.
+	Since    time.Duration `json:"since_ns"`
+	Deadline time.Duration `json:"deadline_ns,omitempty"`
+	Started  time.Time     `json:"started"`
+
+	Owner  string            `json:"owner"`
+	Worker string            `json:"worker"`
+	Tags   map[string]string `json:"tags,omitempty"`
+	// Revision tells versions of a worker apart.
+	Revision string `json:"revision,omitempty"`
+	// Batch is shared by the claims of one start.
+	Batch   string `json:"batch,omitempty"`
+	Ordinal int    `json:"ordinal"`
+	// Leads is set on the node that others were told is their leader.
+	Leads bool `json:"leads,omitempty"`
+	// Holder is the master that renews the lease.
+	Holder string        `json:"holder,omitempty"`
+	Lease  time.Duration `json:"lease_ns,omitempty"`
+	Grace  time.Duration `json:"grace_ns"`
+	// Attached nodes belong to a foreground run, and are never adopted.
+	Attached    bool `json:"attached,omitempty"`
+	Preemptible bool `json:"preemptible,omitempty"`
+	// Tunnel is set on a node that reaches its master through its holder's connection.
+	Tunnel bool `json:"tunnel,omitempty"`
+
+	Want  Want  `json:"want"`
+	Grant Grant `json:"grant"`
+}
+
+// Committed reports whether the claim has a supervisor, and so is a node.
+func (c Claim) Committed() bool { return c.Deadline == 0 }
+
+// Process names one process for good: within a boot, a pid and its start time never repeat.
+type Process struct {
+	PID int `json:"pid"`
+	// Start is in clock ticks since boot.
+	Start uint64 `json:"start"`
+}
+
+// AnyPort as a Want's Port takes a free one.
+const AnyPort = -1
+
+// Want is the part of a request that a host decides on.
+type Want struct {
+	CPU       int   `json:"cpu,omitempty"`
+	MaxCPU    int   `json:"max_cpu,omitempty"`
+	Memory    int64 `json:"memory,omitempty"`
+	Scratch   int64 `json:"scratch,omitempty"`
+	GPU       int   `json:"gpu,omitempty"`
+	GPUMemory int64 `json:"gpu_memory,omitempty"`
+	GPUShare  int   `json:"gpu_share,omitempty"`
+	// GPUModel, unless empty, must match the model of the cards.
+	GPUModel  string `json:"gpu_model,omitempty"`
+	Exclusive bool   `json:"exclusive,omitempty"`
+	Port      int    `json:"port,omitempty"`
+	// Pin asks for particular CPUs.
+	Pin bool `json:"pin,omitempty"`
+}
+
+// Grant is what a claim holds.
+type Grant struct {
+	CPU     int      `json:"cpu"`
+	Memory  int64    `json:"memory"`
+	Scratch int64    `json:"scratch"`
+	GPUs    []string `json:"gpus,omitempty"`
+	// GPUShare above 1 admits others of the same owner to the cards.
+	GPUShare int `json:"gpu_share,omitempty"`
+	// Exclusive admits nobody else, whatever capacity they declare.
+	Exclusive bool  `json:"exclusive,omitempty"`
+	Port      int   `json:"port,omitempty"`
+	Pinned    []int `json:"pinned,omitempty"`
+}

@@ -1,0 +1,267 @@
+package wire
+
+import "time"
+
+// None stands for no arguments or no result.
+type None bool
+
+// The calls about the host as a whole.
+const (
+	// Open is a connection's first call. After its reply the same stream carries a new
+	// snapshot whenever the ledger changes.
+	Open Method[OpenArgs, Snapshot] = "open"
+	// Look takes a snapshot now.
+	Look Method[LookArgs, Snapshot] = "look"
+	// History lists this account's ended nodes.
+	History Method[None, []Node] = "history"
+	// Measure gives each live node's use, by token.
+	Measure Method[None, map[string]Usage] = "measure"
+	// SetMark sets or clears this account's mark.
+	SetMark Method[MarkArgs, Snapshot] = "mark"
+	// Hold renews a holder's leases, after adopting the group if asked to.
+	Hold Method[HoldArgs, HoldReply] = "hold"
+	// Examine looks for what would trouble nodes on the host.
+	Examine Method[None, Examination] = "examine"
+	// Clean removes what ended nodes left.
+	Clean Method[CleanArgs, []Leftover] = "clean"
+)
+
+// The calls of a start. Each can be repeated safely.
+const (
+	// Reserve admits all of the claims or none, or extends their deadline.
+	Reserve Method[ReserveArgs, StartReply] = "reserve"
+	// Commit gives reservations their supervisors.
+	Commit Method[CommitArgs, StartReply] = "commit"
+	// Confirm tells the members of a gang that their master is still at work, or is done.
+	Confirm Method[ConfirmArgs, None] = "confirm"
+	// Abort undoes the start with each token, however far it came or will yet come.
+	Abort Method[[]string, StartReply] = "abort"
+	// Missing returns the blobs that the cache lacks.
+	Missing Method[[]Blob, []Blob] = "missing"
+	// Put is followed on its stream by the blobs' bytes.
+	Put Method[[]Blob, None] = "put"
+)
+
+// The calls about one node. Those that wait do so for Poll at most.
+const (
+	// Await waits for a node to reach a point in its life, and returns it as it then is.
+	Await Method[AwaitArgs, Node] = "await"
+	// Stop asks nodes to end, and waits for that.
+	Stop Method[StopArgs, StopReply] = "stop"
+	// Read returns a piece of a node's log.
+	Read Method[ReadArgs, ReadReply] = "read"
+	// Input feeds the worker's stdin, and returns how much it has taken in all.
+	Input Method[InputArgs, int64] = "input"
+	// Signal passes a signal or a new terminal size to the worker.
+	Signal Method[SignalArgs, None] = "signal"
+	// Fetch's reply is followed by frames of a tar archive, an empty frame and a second reply.
+	Fetch Method[FetchArgs, None] = "fetch"
+	// Dial connects to a port on the node's host. After the reply the stream is that connection.
+	Dial Method[DialArgs, None] = "dial"
+	// Accept waits for the worker to use its tunnel. After a true reply the stream is that connection.
+	Accept Method[Ref, bool] = "accept"
+)
+
+// OpenArgs sets up a connection.
+type OpenArgs struct {
+	Site Site
+	LookArgs
+}
+
+// LookArgs says how long a snapshot may wait for a fresh reading of the GPUs.
+type LookArgs struct {
+	GPUWait time.Duration
+	// AnyReading accepts an old reading: the caller only needs to know which cards exist.
+	AnyReading bool
+}
+
+// The waits for nvidia-smi: when GPUs are merely shown, and when they are to be granted.
+const (
+	GPUGlance = 1500 * time.Millisecond
+	GPUStudy  = 10 * time.Second
+)
+
+// ConfirmArgs names members of a gang.
+type ConfirmArgs struct {
+	Tokens []string
+	// Final says that the whole gang is ready.
+	Final bool
+}
+
+// MarkArgs holds the new mark, or none. After, unless zero, is the time until its StopAt.
+type MarkArgs struct {
+	Mark  *Mark
+	After time.Duration
+}
+
+// HoldArgs names a holder and its group.
+type HoldArgs struct {
+	Owner, Worker, Holder string
+	// Epoch, unless zero, adopts the group from any holder of a lower one.
+	Epoch int64
+}
+
+// HoldReply tells a holder where it stands.
+type HoldReply struct {
+	// Epoch is that of the group's last adoption.
+	Epoch      int64
+	Superseded bool
+	Snapshot   Snapshot
+}
+
+// ReserveArgs asks for room. The claims all have the same Want.
+type ReserveArgs struct {
+	Claims []Claim
+	// Queue admits the claims to the host's queue instead.
+	Queue bool
+	// Victims are the tokens of preemptible nodes whose room counts as free. The commit
+	// fails unless they have ended.
+	Victims []string
+	// Epoch is the holder's, as in HoldArgs.
+	Epoch int64
+	// Again marks a repeat after a lost reply. A refusal then also spends the tokens,
+	// in case the first call is still on its way.
+	Again bool
+}
+
+// CommitArgs starts the nodes of reservations.
+type CommitArgs struct {
+	// Reserve, unless nil, is done first.
+	Reserve *ReserveArgs
+	Spec    Spec
+	Members []Member
+	// Wait is how long the reply may wait for the nodes to be ready.
+	Wait time.Duration
+}
+
+// Member is one node of a commit, with the variables that differ from its peers'.
+type Member struct {
+	Token string
+	Vars  map[string]string
+}
+
+// StartReply holds a refusal, or a node for each token.
+type StartReply struct {
+	Refusal  string
+	Nodes    []Node
+	Snapshot Snapshot
+}
+
+// Until is a point in a node's life. An ended node is past all of them.
+type Until int
+
+// The points to wait for.
+const (
+	Now Until = iota
+	Ready
+	Ended
+)
+
+// AwaitArgs names a node and what to wait for.
+type AwaitArgs struct {
+	Ref   Ref
+	Until Until
+}
+
+// OwnGrace as a stop's Grace gives each node the grace that it was started with.
+const OwnGrace time.Duration = -1
+
+// StopArgs names nodes, and why they end.
+type StopArgs struct {
+	Refs   []Ref
+	Grace  time.Duration
+	Cause  Cause
+	Reason string
+}
+
+// StopReply has a result for each ref.
+type StopReply struct {
+	Results  []StopResult
+	Snapshot Snapshot
+}
+
+// StopResult is a node as it now is, or why it cannot be stopped.
+type StopResult struct {
+	Node    Node
+	Failure *Error
+}
+
+// Tail as a read's Offset asks for the last few lines only.
+const Tail = -1
+
+// ReadArgs asks for the log from an offset that an earlier reply gave, or from 0.
+type ReadArgs struct {
+	Ref    Ref
+	Offset int64
+	// Follow waits for output if there is none yet.
+	Follow bool
+	// Consume lets an attached node's supervisor drop all before Offset.
+	Consume bool
+}
+
+// ReadReply is a piece of a log.
+type ReadReply struct {
+	Chunks []Chunk
+	Next   int64
+	// Skipped is how much had been dropped from the log before it could be read.
+	Skipped int64
+	// Ended is set when the node has ended and this is the last of its log.
+	Ended bool
+}
+
+// Chunk is output of one stream.
+type Chunk struct {
+	Stderr bool
+	Data   []byte
+}
+
+// InputArgs is stdin from an offset on, so that a repeat doubles nothing.
+type InputArgs struct {
+	Ref    Ref
+	Offset int64
+	Data   []byte
+	Close  bool
+}
+
+// SignalArgs holds a signal's name, such as "SIGINT", or else a terminal's new size.
+type SignalArgs struct {
+	Ref    Ref
+	Signal string
+	Resize Terminal
+}
+
+// FetchArgs names a path, taken from the folder that the node started in.
+type FetchArgs struct {
+	Ref  Ref
+	Path string
+}
+
+// DialArgs names a port; 0 is the node's own.
+type DialArgs struct {
+	Ref  Ref
+	Port int
+}
+
+// CleanArgs says how much to remove.
+type CleanArgs struct {
+	// All removes the agent, the cache and the ledger too, and is refused while nodes run.
+	All    bool
+	DryRun bool
+}
+
+// Leftover is something that Clean removed, or would.
+type Leftover struct {
+	Path string
+	Size int64
+}
+
+// Examination is what a host can say about its own fitness.
+type Examination struct {
+	Clock    time.Time
+	Detected Capacity
+	// Each of these is sound if its Problem is empty.
+	Folders, Profile, Logout, Sharing Finding
+}
+
+// Finding is the result of one check.
+type Finding struct{ Detail, Problem, Fix string }

@@ -1,0 +1,82 @@
+package wire
+
+import "time"
+
+// State is where a node is in its life, in the words of the public contract.
+type State string
+
+// The states that a host can report.
+const (
+	StateQueued   State = "queued"
+	StateStarting State = "starting"
+	StateRunning  State = "running"
+	StateStopping State = "stopping"
+	StateExited   State = "exited"
+)
+
+// Cause is one word for why a node ended.
+type Cause string
+
+// The causes.
+const (
+	CauseExit    Cause = "exit"
+	CauseStop    Cause = "stop"
+	CauseLease   Cause = "lease"
+	CauseTime    Cause = "time"
+	CauseMemory  Cause = "memory"
+	CauseScratch Cause = "scratch"
+	CausePreempt Cause = "preempt"
+	CauseDrain   Cause = "drain"
+	CauseStart   Cause = "start"
+	CauseGang    Cause = "gang"
+	CauseReboot  Cause = "reboot"
+	CauseLost    Cause = "lost"
+)
+
+// Status is the part of a node that changes as it runs. Every account can read it.
+type Status struct {
+	State  State   `json:"state"`
+	Reason string  `json:"reason,omitempty"`
+	Worker Process `json:"worker"`
+	// WasReady stays set once the node has been ready.
+	WasReady bool `json:"was_ready,omitempty"`
+	Restarts int  `json:"restarts,omitempty"`
+	// Stuck is set while a process outlasts KILL. Reason names it.
+	Stuck bool `json:"stuck,omitempty"`
+}
+
+// NoExitCode is the exit code of a worker that nobody saw end.
+const NoExitCode = -1
+
+// End is how a node ended.
+type End struct {
+	Time     time.Time `json:"time"`
+	Cause    Cause     `json:"cause"`
+	Reason   string    `json:"reason,omitempty"`
+	ExitCode int       `json:"exit_code"`
+}
+
+// Node is a claim with all that the reader may know about it.
+type Node struct {
+	Claim
+	Status  Status
+	UID     int
+	Account string
+	// Mine is set for the reader's own account, which alone sees the rest.
+	Mine    bool
+	Command []string
+	Workdir string
+	End     *End
+}
+
+// Ref finds a node by its token or, if that is empty, by the pid in its id.
+type Ref struct {
+	Token string
+	PID   int
+}
+
+// Usage is what a node's processes really use.
+type Usage struct {
+	CPU    float64
+	Memory int64
+}

@@ -1,0 +1,68 @@
+package wire
+
+import (
+	"io/fs"
+	"time"
+)
+
+// Spec is what a supervisor runs. It goes there through a pipe; the ledger keeps only
+// what a teardown needs, and never the secrets.
+type Spec struct {
+	Command []string
+	// Env is the inventory's and the worker's; Vars are pool's own, which win.
+	Env, Vars map[string]string
+	Login     bool
+	Activate  string
+	Workdir   string
+
+	Files    []File
+	Secrets  map[string][]byte
+	Setup    []Step
+	Teardown []string
+
+	ReadyPort    bool
+	ReadyLog     string
+	ReadyCommand []string
+	ReadyTimeout time.Duration
+
+	RestartOnFailure, RestartOnSuccess bool
+	MaxRestarts                        int
+	Time                               time.Duration
+	// Confirm, unless zero, ends the node if its master has not confirmed it by then.
+	Confirm time.Duration
+
+	// Stdin gives the worker a pipe to read; Terminal gives it a terminal instead.
+	Stdin    bool
+	Terminal *Terminal
+}
+
+// TeardownLimit is how long a teardown may run.
+const TeardownLimit = 5 * time.Minute
+
+// WorkFolder, at the start of a command, stands for the node's own work folder. No
+// user's argument can hold it.
+const WorkFolder = "\x00work/"
+
+// Terminal is the size of a terminal.
+type Terminal struct{ Rows, Columns int }
+
+// Step is one command of a set-up.
+type Step struct {
+	Command []string
+	// Once, unless empty, is the key under which the host remembers that the step has run.
+	Once string
+}
+
+// File is one entry of a work folder: a folder, a symlink, or a file in the host's cache.
+type File struct {
+	Path string
+	Mode fs.FileMode
+	Link string
+	Blob Blob
+}
+
+// Blob is content, addressed by its SHA-256 in hex.
+type Blob struct {
+	Hash string
+	Size int64
+}
