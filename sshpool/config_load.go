@@ -88,7 +88,7 @@ func (configDisk) Read(path string, limit int) (data []byte, folder string, err 
 	if err != nil {
 		return nil, "", err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	if data, err = io.ReadAll(io.LimitReader(file, int64(limit))); err != nil {
 		return nil, "", err
 	}

@@ -15,9 +15,18 @@ func (f Field) Hosts() iter.Seq2[string, Field] {
 			f.Errorf("%v", errTooManyHosts)
 			return
 		}
+		var failed *value
 		for _, host := range f.value.children {
+			// The rest of a range would only repeat the problems of its first host.
+			if failed != nil && failed.file == host.file && failed.line == host.line && failed.text == host.text {
+				continue
+			}
+			before := f.report.raised
 			if !yield(host.key, Field{host, f.join(host.text), f.report}) {
 				return
+			}
+			if f.report.raised > before {
+				failed = host
 			}
 		}
 	}
@@ -32,9 +41,10 @@ func hostsByName(f Field) *value {
 	}
 	lines := map[string]int{}
 	for entry := range f.Items() {
+		var repeated []string
 		for _, host := range expandEntry(entry) {
-			if first, repeated := lines[host.key]; repeated {
-				entry.Errorf("%s is already listed on line %d", host.key, first)
+			if _, listed := lines[host.key]; listed {
+				repeated = append(repeated, host.key)
 				continue
 			}
 			if len(hosts.children) == MaxHosts {
@@ -43,6 +53,12 @@ func hostsByName(f Field) *value {
 			}
 			lines[host.key] = host.line
 			hosts.children = append(hosts.children, host)
+		}
+		if len(repeated) == 1 {
+			entry.Errorf("%s is already listed on line %d", repeated[0], lines[repeated[0]])
+		} else if len(repeated) > 1 {
+			entry.Errorf("%s is already listed on line %d, and %d more of this entry are listed too",
+				repeated[0], lines[repeated[0]], len(repeated)-1)
 		}
 	}
 	return hosts
@@ -60,16 +76,15 @@ func expandEntry(entry Field) []*value {
 	if len(words) > 1 && !entry.spend((len(words)-1)*(&value{children: shared}).weight()) {
 		return nil
 	}
-	paired := pairedRanges(entry, shared, len(words))
+	targets := name.targets(words)
+	if len(targets) == 0 {
+		reportUnknownKeys(entry)
+		return nil
+	}
+	paired := pairedRanges(entry, shared, len(targets))
 
 	var hosts []*value
-	for i, word := range words {
-		target, err := parseTarget(word)
-		if err != nil {
-			// The rest of a range would fail alike.
-			name.Errorf("%v", err)
-			break
-		}
+	for i, target := range targets {
 		host := &value{kind: mapping, key: target.Name, text: name.value.text, file: entry.value.file, line: entry.value.line}
 		for _, key := range shared {
 			if texts := paired[key]; texts != nil {
@@ -79,9 +94,6 @@ func expandEntry(entry Field) []*value {
 		}
 		addTarget(entry, host, name.value, target)
 		hosts = append(hosts, host)
-	}
-	if len(hosts) == 0 {
-		reportUnknownKeys(entry)
 	}
 	return hosts
 }
@@ -126,15 +138,14 @@ func reportUnknownKeys(entry Field) {
 func pairedRanges(entry Field, keys []*value, hosts int) map[*value][]string {
 	var paired map[*value][]string
 	for _, key := range keys {
-		if (key.key != "hostname" && key.key != "address") || key.kind != scalar || hosts == 0 ||
-			(hosts == 1 && !strings.Contains(key.text, "[")) {
+		if (key.key != "hostname" && key.key != "address") || key.kind != scalar || (hosts == 1 && !strings.Contains(key.text, "[")) {
 			continue
 		}
 		f := entry.at(key)
 		texts := f.names()
 		if len(texts) != hosts {
 			if len(texts) > 0 {
-				f.Errorf("the name stands for %d hosts and this for %d; give both ranges of the same length", hosts, len(texts))
+				f.Errorf("it must be a range as long as the name's: the name gives %d, and this %d", hosts, len(texts))
 			}
 			texts = make([]string, hosts)
 		}

@@ -12,14 +12,16 @@ const (
 	MaxMarks = 300_000
 	// MaxDepth bounds the nesting of lists and mappings.
 	MaxDepth = 32
+	// MaxKeys bounds one mapping.
+	MaxKeys = 10_000
 	// MaxText bounds one scalar. It is also the most that Linux passes as one argument.
 	MaxText = 128 << 10
 	// MaxValues bounds the values once aliases and ranges are expanded.
-	MaxValues = 500_000
+	MaxValues = 400_000
 	// MaxFiles bounds the files.
 	MaxFiles = 64
 	// MaxHosts bounds the hosts, and the names in any one range.
-	MaxHosts = 50_000
+	MaxHosts = 20_000
 	// MaxWorkers bounds the named workers.
 	MaxWorkers = 1000
 	// MaxGPUs bounds the cards of one host.

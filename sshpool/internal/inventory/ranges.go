@@ -149,7 +149,9 @@ func expandList(text string) (names []string, weight int, errs []error) {
 	for _, item := range splitList(text) {
 		p, err := parsePattern(item)
 		if err != nil {
-			errs = append(errs, err)
+			if errs = append(errs, err); len(errs) >= MaxProblems {
+				break
+			}
 			continue
 		}
 		if count += p.count; count > MaxHosts {
@@ -166,7 +168,8 @@ func expandList(text string) (names []string, weight int, errs []error) {
 // names reads a single value as a list of patterns.
 func (f Field) names() []string {
 	text := f.Text()
-	if !f.spend(0) {
+	// A list costs its reading even if it then fails.
+	if !f.spend(strings.Count(text, ",")) {
 		return nil
 	}
 	names, weight, errs := expandList(text)

@@ -16,8 +16,10 @@ type Report struct {
 	// unread holds the keys whose value could not be read.
 	unread   map[string]bool
 	overflow bool
-	used     budget
-	disk     Disk
+	// raised counts the problems, repeats included.
+	raised int
+	used   budget
+	disk   Disk
 }
 
 type problem struct {
@@ -31,6 +33,7 @@ func newReport(disk Disk) *Report {
 }
 
 func (r *Report) add(file *source, line int, key, cause string) {
+	r.raised++
 	p := problem{file, line, key, cause}
 	switch {
 	case r.overflow || r.seen[p]:

@@ -38,7 +38,7 @@ func (f Field) files() []deploy.File {
 	return files
 }
 
-// secrets never repeats a value in a problem: someone may have put the secret itself there.
+// secrets does not repeat a bare value in its problem: that may be the secret itself.
 func (f Field) secrets() []deploy.Secret {
 	var secrets []deploy.Secret
 	for name, entry := range f.entries() {

@@ -10,16 +10,21 @@ import (
 
 var (
 	yamlMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
-	tabIndent   = regexp.MustCompile(`^[ -]*\t\s*[^\s#]`)
+	placeless   = regexp.MustCompile(`UTF-|Unicode|surrogate|control characters|unknown anchor`)
+	// In JSON, where a line begins with a quote or a bracket, a tab is no fault.
+	tabIndent    = regexp.MustCompile(`^[ -]*\t\s*[^\s"{}\[\]]`)
+	noBreakSpace = regexp.MustCompile(`^[^#]*?(^|[ :-])\x{A0}`)
 )
 
 // syntaxAdvice holds what to do about each of the YAML parser's messages.
 var syntaxAdvice = []struct{ part, advice string }{
 	{"UTF-", "save the file as UTF-8"},
+	{"Unicode", "save the file as UTF-8"},
 	{"control characters", "save the file as plain text in UTF-8"},
 	{"expected ',' or", "close the bracket; inside [ ] or { }, a range such as gpu[01-04] needs quotes"},
 	{"expected key", "check the indentation from here on, and put a value that begins with [ or a quote wholly in quotes"},
 	{"expected '-'", "check the indentation from here on, and put a value that begins with [ or a quote wholly in quotes"},
+	{"node content", "a value is missing or begins with a sign of YAML's; put one such as [::1]:22 in quotes"},
 	{"mapping values", `check the indentation, and put a value that holds ": " in quotes`},
 	{"expected ':'", "a key needs a colon and a space after it"},
 	{"cannot start any token", "put a value that begins with @, % or ` in quotes"},
@@ -43,13 +48,12 @@ func explainSyntax(err error, data []byte) error {
 	}
 	line, _ := strconv.Atoi(match[1]) // No line leaves 0.
 	cause := match[2]
-	if slices.Contains(linesFromZero, cause) {
+	// The library also leaves out the line when it is the first.
+	if slices.Contains(linesFromZero, cause) || (line == 0 && !placeless.MatchString(cause)) {
 		line++
 	}
-	if strings.Contains(cause, "tab character") || strings.Contains(cause, "cannot start any token") {
-		if tab := firstTabIndent(data, line); tab == line || (tab > 0 && (line == 0 || strings.Contains(cause, "tab"))) {
-			return &lineError{tab, "this line is indented with a tab; YAML takes only spaces"}
-		}
+	if pasted := pastedCause(data, line); pasted != nil && line > 0 {
+		return pasted
 	}
 	for _, known := range syntaxAdvice {
 		if strings.Contains(cause, known.part) {
@@ -60,13 +64,23 @@ func explainSyntax(err error, data []byte) error {
 	return &lineError{line, "this is not valid YAML: " + cause}
 }
 
-// firstTabIndent returns the first line from the given one on that a tab indents, or -1.
-func firstTabIndent(data []byte, from int) int {
+// pastedCause looks for what editors and pasting leave behind, on the line that the parser
+// blames and its neighbours: the parser often trips one line off.
+func pastedCause(data []byte, blamed int) error {
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; number >= from && bytes.IndexByte(line, '\t') >= 0 && tabIndent.Match(line) {
-			return number
+		line = line[:min(len(line), 256)] // These faults are in the indentation or the key.
+		switch number++; {
+		case number < blamed-1:
+		case number > blamed+1:
+			return nil
+		case tabIndent.Match(line):
+			return &lineError{number, "this line is indented with a tab; YAML takes only spaces"}
+		case bytes.HasPrefix(line, []byte("```")):
+			return &lineError{number, "this line is a Markdown fence, not YAML; remove it and the closing one"}
+		case noBreakSpace.Match(line):
+			return &lineError{number, "this line has a no-break space (U+00A0) where YAML needs a plain one"}
 		}
 	}
-	return -1
+	return nil
 }

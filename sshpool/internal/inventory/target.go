@@ -51,6 +51,20 @@ func ParseTargets(list string) ([]Target, []string) {
 	return targets, problems
 }
 
+// targets parses the words of one field. It stops at the first bad one, since the rest
+// of a range would fail alike.
+func (f Field) targets(words []string) []Target {
+	targets := make([]Target, len(words))
+	for i, word := range words {
+		var err error
+		if targets[i], err = parseTarget(word); err != nil {
+			f.Errorf("%v", err)
+			return nil
+		}
+	}
+	return targets
+}
+
 func parseTarget(word string) (Target, error) {
 	var t Target
 	host := strings.TrimPrefix(word, "ssh://")

@@ -62,7 +62,12 @@ func Split(err error) []string {
 }
 
 func linkLeaders(workers map[string]deploy.Worker, leaders map[string]Field) {
-	names := slices.Sorted(maps.Keys(workers))
+	// Suggestions cost a comparison of each leader with each worker.
+	const mostComparisons = 10_000
+	var names []string
+	if len(leaders)*len(workers) <= mostComparisons {
+		names = slices.Sorted(maps.Keys(workers))
+	}
 	for _, name := range slices.Sorted(maps.Keys(leaders)) {
 		f := leaders[name]
 		wanted := f.Text()
@@ -178,12 +183,7 @@ func readLifeKey(w *deploy.Worker, key string, f Field) {
 func (f Field) hostNames() []string {
 	var names []string
 	for item := range f.Items() {
-		for _, word := range item.names() {
-			target, err := parseTarget(word)
-			if err != nil {
-				item.Errorf("%v", err)
-				break
-			}
+		for _, target := range item.targets(item.names()) {
 			names = append(names, target.Name)
 		}
 	}

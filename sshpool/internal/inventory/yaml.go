@@ -135,7 +135,11 @@ func (c *converter) fillList(v *value, n *yaml.Node, depth int) error {
 }
 
 func (c *converter) fillMapping(v *value, n *yaml.Node, depth int) error {
-	lines := map[string]int{}
+	if len(n.Content)/2 > MaxKeys {
+		return &lineError{n.Line, fmt.Sprintf("a mapping has more keys than the limit of %d", MaxKeys)}
+	}
+	lines := make(map[string]int, len(n.Content)/2)
+	v.children = make([]*value, 0, len(n.Content)/2)
 	var inherited []*value
 	for i := 0; i < len(n.Content); i += 2 {
 		key, line := n.Content[i], n.Content[i].Line
