@@ -1,0 +1,62 @@
+package transport
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// The wait doubles with each refusal, which keeps under fail2ban's default of five failures in ten minutes.
+const (
+	firstBackoff = time.Minute
+	maxBackoff   = 10 * time.Minute
+)
+
+// backoff remembers refused host keys and logins.
+type backoff struct {
+	mu       sync.Mutex
+	refusals map[string]refusal
+}
+
+type refusal struct {
+	err   *Error
+	wait  time.Duration
+	until time.Time
+	// files were the known_hosts and key files at the time. When they change, so may the answer.
+	files []stamp
+}
+
+// try runs login, unless it was refused lately and nothing has changed since.
+func (b *backoff) try(r *route, login func() error) error {
+	id := r.id()
+	files := stampAll(slices.Concat(r.userKnownHosts, r.globalKnownHosts, r.identityFiles, r.certificateFiles))
+	b.mu.Lock()
+	last := b.refusals[id]
+	b.mu.Unlock()
+	if !slices.Equal(last.files, files) {
+		last = refusal{}
+	}
+	if time.Now().Before(last.until) {
+		return last.err
+	}
+
+	err := login()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err == nil {
+		delete(b.refusals, id)
+	} else if e := asError(StepConnect, err); e.refused {
+		if b.refusals == nil {
+			b.refusals = map[string]refusal{}
+		}
+		wait := min(max(2*last.wait, firstBackoff), maxBackoff)
+		b.refusals[id] = refusal{err: e, wait: wait, until: time.Now().Add(wait), files: files}
+	}
+	return err
+}
+
+func (b *backoff) forget(r *route) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.refusals, r.id())
+}
