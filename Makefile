@@ -1,0 +1,35 @@
+# The ssh that scripts/fetch-openssh.sh unpacks when the machine has none.
+export PATH := $(PATH):$(CURDIR)/.tools/openssh/bin
+
+PACKAGES ?= ./...
+SCRIPTS := .ci/run $(wildcard scripts/*.sh)
+
+.PHONY: help build demo test lint cross openssh clean
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## build bin/pool
+	go build -o bin/pool ./cmd/pool
+
+demo: build ## start a lab on loopback, run workers in it, and leave nothing
+	bin/pool demo
+
+test: openssh ## run every test with the race detector (PACKAGES=./sshpool/... for fewer)
+	scripts/test.sh -race -count=1 $(PACKAGES)
+
+lint: ## run go vet, golangci-lint and shellcheck
+	go vet $(PACKAGES)
+	scripts/golangci-lint.sh run $(PACKAGES)
+	@command -v shellcheck >/dev/null || { echo "make lint needs shellcheck: install the package of that name" >&2; exit 1; }
+	shellcheck $(SCRIPTS)
+
+cross: ## check that everything compiles for macOS and arm64
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
+
+openssh: ## fetch sshd and ssh into .tools if this machine lacks them
+	@scripts/fetch-openssh.sh
+
+clean: ## remove what the other targets made
+	rm -rf bin dist .tools
