@@ -58,6 +58,11 @@ func Open(stateDir string) (*Ledger, error) {
 	return l, nil
 }
 
+// Beside is another state_dir of the same host, to be read only.
+func (l *Ledger) Beside(stateDir string) *Ledger {
+	return &Ledger{StateDir: stateDir, Dir: filepath.Join(stateDir, filepath.Base(l.Dir)), UID: l.UID, Boot: l.Boot}
+}
+
 // OwnFolder makes parent/pool-<uid>, and refuses one that is a symlink or someone else's.
 func OwnFolder(parent string) (string, error) {
 	dir := filepath.Join(parent, folderPrefix+strconv.Itoa(os.Geteuid()))

@@ -18,6 +18,9 @@ import (
 const (
 	nodesFolder = "nodes"
 	idsFolder   = "ids"
+
+	// RecordFile is the record's name in its NodeDir.
+	RecordFile = "record.json"
 )
 
 // Record is the private side of a node, from its commit until it is pruned.
@@ -63,7 +66,7 @@ func (l *Ledger) Node(r Record) wire.Node {
 func (l *Ledger) NodeDir(token string) string { return filepath.Join(l.Dir, nodesFolder, token) }
 
 func (l *Ledger) recordPath(token string) string {
-	return filepath.Join(l.NodeDir(token), "record.json")
+	return filepath.Join(l.NodeDir(token), RecordFile)
 }
 
 func (l *Ledger) idPath(pid int) string { return filepath.Join(l.Dir, idsFolder, strconv.Itoa(pid)) }
@@ -137,10 +140,22 @@ func (l *Ledger) TokenOf(pid int) (string, error) {
 	return token, err
 }
 
-// Forget removes a token's record, and frees the id if the token has it.
-func (l *Ledger) Forget(token string, pid int) error {
+// FreeID lets the id be given out again, if the token has it.
+func (l *Ledger) FreeID(pid int, token string) {
 	if holder, _ := l.TokenOf(pid); holder == token {
 		_ = os.Remove(l.idPath(pid))
 	}
+}
+
+// Forget removes a token's record, and frees its id.
+func (l *Ledger) Forget(token string, pid int) error {
+	l.FreeID(pid, token)
 	return os.RemoveAll(l.NodeDir(token))
+}
+
+// HasRecord reports whether the node can be found by its id.
+func (l *Ledger) HasRecord(token string, pid int) bool {
+	_, err := os.Lstat(l.recordPath(token))
+	holder, _ := l.TokenOf(pid)
+	return err == nil && holder == token
 }

@@ -43,6 +43,7 @@ func OpenLog(dir string) *Log {
 	log := &Log{dir: dir, segments: segments(dir)}
 	if len(log.segments) > 0 {
 		last := log.segments[len(log.segments)-1]
+		// One unused offset keeps the next segment from taking the name of an empty one.
 		log.End = last + 1
 		if info, err := os.Stat(segmentPath(dir, last)); err == nil {
 			log.End += info.Size()
@@ -136,7 +137,7 @@ func ReadLog(dir string, offset int64) (wire.ReadReply, error) {
 		}
 		if len(chunks) > 0 {
 			reply.Chunks, reply.Next = chunks, from+size
-			if i == 0 || from-offset > segmentSize {
+			if from > offset+1 {
 				reply.Skipped = from - offset
 			}
 			break

@@ -35,6 +35,8 @@ type Claim struct {
 	Deadline time.Duration `json:"deadline_ns,omitempty"`
 	Started  time.Time     `json:"started"`
 
+	// Host is the name under which the node's master knows this machine.
+	Host   string            `json:"host"`
 	Owner  string            `json:"owner"`
 	Worker string            `json:"worker"`
 	Tags   map[string]string `json:"tags,omitempty"`

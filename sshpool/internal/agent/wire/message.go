@@ -88,6 +88,9 @@ func SendReply(w io.Writer, result any, failure error) error {
 func ReceiveReply[T any](r io.Reader) (T, error) {
 	var none T
 	word, value, err := Receive(r)
+	for word == Heartbeat {
+		word, value, err = Receive(r)
+	}
 	switch {
 	case err != nil:
 		return none, err

@@ -8,7 +8,7 @@ type None bool
 // The calls about the host as a whole.
 const (
 	// Open is a connection's first call. After its reply the same stream carries a new
-	// snapshot whenever the ledger changes.
+	// snapshot whenever the ledger changes, and heartbeats between them.
 	Open Method[OpenArgs, Snapshot] = "open"
 	// Look takes a snapshot now.
 	Look Method[LookArgs, Snapshot] = "look"
@@ -65,8 +65,16 @@ const (
 // OpenArgs sets up a connection.
 type OpenArgs struct {
 	Site Site
+	// Heartbeat is how often the stream must carry something, so that silence means a dead link.
+	Heartbeat time.Duration
 	LookArgs
 }
+
+// The words of the messages that follow the reply to Open.
+const (
+	Changed   = "changed"
+	Heartbeat = "heartbeat"
+)
 
 // LookArgs says how long a snapshot may wait for a fresh reading of the GPUs.
 type LookArgs struct {
@@ -106,12 +114,13 @@ type HoldReply struct {
 	// Epoch is that of the group's last adoption.
 	Epoch      int64
 	Superseded bool
-	Snapshot   Snapshot
 }
 
 // ReserveArgs asks for room. The claims all have the same Want.
 type ReserveArgs struct {
 	Claims []Claim
+	// Within is how long the reservations last.
+	Within time.Duration
 	// Queue admits the claims to the host's queue instead.
 	Queue bool
 	// Victims are the tokens of preemptible nodes whose room counts as free. The commit
@@ -130,6 +139,8 @@ type CommitArgs struct {
 	Reserve *ReserveArgs
 	Spec    Spec
 	Members []Member
+	// Victims are as in ReserveArgs.
+	Victims []string
 	// Wait is how long the reply may wait for the nodes to be ready.
 	Wait time.Duration
 }
@@ -244,7 +255,8 @@ type DialArgs struct {
 
 // CleanArgs says how much to remove.
 type CleanArgs struct {
-	// All removes the agent, the cache and the ledger too, and is refused while nodes run.
+	Owner string
+	// All removes every owner's, and the agent and the ledger too. It is refused while nodes run.
 	All    bool
 	DryRun bool
 }
@@ -264,4 +276,8 @@ type Examination struct {
 }
 
 // Finding is the result of one check.
-type Finding struct{ Detail, Problem, Fix string }
+type Finding struct {
+	Detail, Problem, Fix string
+	// Minor problems may be what the user wants.
+	Minor bool
+}

@@ -5,6 +5,9 @@ import "time"
 // Cores as a declared CPU counts physical cores.
 const Cores = -1
 
+// DefaultStateDir is local on nearly every host, where homes are often on NFS.
+const DefaultStateDir = "/var/tmp"
+
 // Site is what the inventory says of a host.
 type Site struct {
 	Name    string

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"io/fs"
+	"strings"
 	"time"
 )
 
@@ -42,6 +43,9 @@ const TeardownLimit = 5 * time.Minute
 // WorkFolder, at the start of a command, stands for the node's own work folder. No
 // user's argument can hold it.
 const WorkFolder = "\x00work/"
+
+// Shown is a command's first word as a listing gives it.
+func Shown(program string) string { return strings.Replace(program, WorkFolder, "./", 1) }
 
 // Terminal is the size of a terminal.
 type Terminal struct{ Rows, Columns int }

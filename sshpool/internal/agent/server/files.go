@@ -1,0 +1,75 @@
+//go:build linux
+
+package server
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/pool/pool/sshpool/internal/agent/store"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+func (s *server) missing(_ context.Context, blobs []wire.Blob) ([]wire.Blob, error) {
+	return store.CacheIn(s.data).Missing(blobs), nil
+}
+
+func (s *server) put(_ context.Context, stream net.Conn, blobs []wire.Blob) error {
+	cache := store.CacheIn(s.data)
+	var incoming int64
+	for _, blob := range blobs {
+		incoming += blob.Size
+	}
+	cache.Trim(incoming)
+	var err error
+	buffer := make([]byte, 256<<10)
+	for i := 0; i < len(blobs) && err == nil; i++ {
+		err = cache.Put(blobs[i], stream, buffer)
+	}
+	// The reply goes out at once, and the master then stops sending.
+	_ = wire.SendReply(stream, wire.None(false), withAdvice(err))
+	_, _ = io.Copy(io.Discard, stream)
+	return nil
+}
+
+// frames makes a frame of each write.
+type frames struct{ io.Writer }
+
+func (f frames) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	return len(p), wire.WriteFrame(f.Writer, p)
+}
+
+func (s *server) fetch(ctx context.Context, stream net.Conn, args wire.FetchArgs) error {
+	node, err := s.find(ctx, args.Ref)
+	if err != nil {
+		return err
+	}
+	path := expandHome(args.Path)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(node.Workdir, path)
+	}
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
+	if err := wire.SendReply(stream, wire.None(false), nil); err != nil {
+		return err
+	}
+	go func() {
+		// A master that gives up closes its side, and reads no more.
+		_, _ = io.Copy(io.Discard, stream)
+		wire.Abandon(stream)
+	}()
+	body := bufio.NewWriterSize(frames{stream}, 256<<10)
+	if err = store.Archive(body, path); err == nil {
+		err = body.Flush()
+	}
+	_ = wire.WriteFrame(stream, nil)
+	return wire.SendReply(stream, wire.None(false), err)
+}

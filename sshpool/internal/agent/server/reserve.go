@@ -1,0 +1,118 @@
+//go:build linux
+
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/admission"
+	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+func (s *server) reserve(ctx context.Context, args wire.ReserveArgs) (wire.StartReply, error) {
+	reply, err := s.admit(args)
+	if err == nil {
+		reply.Snapshot = s.snapshot(ctx)
+	}
+	return reply, err
+}
+
+// admit is the one place where capacity is granted to a start.
+func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error) {
+	if len(args.Claims) == 0 || slices.ContainsFunc(args.Claims, func(c wire.Claim) bool { return !ledger.ValidToken(c.Token) }) {
+		return reply, errors.New("a reservation needs a token")
+	}
+	first := args.Claims[0]
+	if !args.Queue && (first.Want.GPU > 0 || first.Want.Exclusive) {
+		s.machine.Refresh(wire.LookArgs{GPUWait: wire.GPUStudy})
+	}
+	err = s.ledger.Locked(ledger.LockWait, func() error {
+		view := s.readLocked()
+		// A repeat finds its claims made, or its tokens spent.
+		if made := s.known(view, args.Claims); len(made) > 0 || s.ledger.Spent(first.Token) {
+			reply.Nodes = made
+			return s.extend(made, args.Within)
+		}
+		var err error
+		if !first.Attached && s.ledger.Group(first.Owner, first.Worker).Outranks(first.Holder, args.Epoch) {
+			err = &wire.Error{Code: wire.Superseded, Text: "another master has adopted these nodes"}
+		} else if reply.Nodes, reply.Refusal = s.decide(view, args); reply.Refusal == "" {
+			err = s.record(reply.Nodes)
+		}
+		if args.Again && (err != nil || reply.Refusal != "") {
+			for _, claim := range args.Claims {
+				err = errors.Join(err, s.ledger.Spend(claim.Token))
+			}
+		}
+		return err
+	})
+	return reply, err
+}
+
+func (s *server) known(view ledger.View, claims []wire.Claim) (made []wire.Node) {
+	wanted := map[string]bool{}
+	for i := range claims {
+		wanted[claims[i].Token] = true
+	}
+	for _, node := range view.Claims {
+		if node.Mine && wanted[node.Token] {
+			made = append(made, node)
+		}
+	}
+	return made
+}
+
+// extend also moves the reservations to this connection, whose life they now share.
+func (s *server) extend(nodes []wire.Node, within time.Duration) (err error) {
+	for _, node := range nodes {
+		if !node.Committed() {
+			node.Process, node.Deadline = s.self, proc.Uptime()+within
+			err = errors.Join(err, s.ledger.PutClaim(node.Claim))
+		}
+	}
+	return err
+}
+
+func (s *server) decide(view ledger.View, args wire.ReserveArgs) (nodes []wire.Node, refusal string) {
+	if mark := s.ledger.Mark(); mark != nil {
+		return nil, mark.String()
+	}
+	if view.Trouble != "" {
+		return nil, view.Trouble
+	}
+	capacity := s.machine.Capacity(view.Claims)
+	others := slices.DeleteFunc(view.Claims, func(n wire.Node) bool {
+		return n.Mine && n.Preemptible && slices.Contains(args.Victims, n.Token)
+	})
+	desk, now := admission.NewDesk(wire.Available(capacity, others), others), proc.Uptime()
+	for i, claim := range args.Claims {
+		node := wire.Node{Claim: claim, UID: s.ledger.UID, Mine: true}
+		node.Process, node.Mark, node.Started = s.self, proc.NewMark(), time.Now()
+		node.Phase, node.Since, node.Deadline = wire.Reserved, now+time.Duration(i), now+args.Within
+		if args.Queue {
+			node.Phase = wire.Queued
+		} else if node.Grant, refusal = desk.Grant(claim.Want, node.Tenant(), len(args.Claims)-i); refusal != "" {
+			return nil, refusal
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, ""
+}
+
+// record writes all of the claims or none.
+func (s *server) record(nodes []wire.Node) error {
+	for i := range nodes {
+		if err := s.ledger.PutClaim(nodes[i].Claim); err != nil {
+			for _, written := range nodes[:i] {
+				_ = s.ledger.Release(s.ledger.Boot, written.Token)
+			}
+			return err
+		}
+	}
+	return nil
+}

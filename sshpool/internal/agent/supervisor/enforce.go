@@ -1,0 +1,73 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/store"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// Memory is measured every memoryEvery. Scratch is measured every scratchEvery, or less
+// often if the walk would otherwise take over a tenth of the time.
+const (
+	memoryEvery  = 500 * time.Millisecond
+	scratchEvery = 2 * time.Second
+)
+
+// enforce ends the node when it passes a reservation. No reservation means no limit.
+func (n *node) enforce() {
+	grant := n.claim().Grant
+	if grant.Scratch > 0 {
+		go n.enforceScratch(grant.Scratch)
+	}
+	tree := proc.Tree{Mark: n.claim().Mark, Roots: []wire.Process{n.claim().Process}}
+	for grant.Memory > 0 && pause(n.stopped, memoryEvery) {
+		if used := memoryOver(tree, grant.Memory); used > 0 {
+			n.exceeded(wire.CauseMemory, used, grant.Memory)
+		}
+	}
+}
+
+// memoryOver returns the tree's memory if that is over the limit, and else 0. Resident sizes
+// are cheap but count shared pages again in every process, so they only raise the question.
+func memoryOver(tree proc.Tree, limit int64) int64 {
+	members := proc.Marked(tree.Mark)
+	if len(members) == 0 {
+		if table, err := proc.Scan(); err == nil {
+			members = table.Members(tree)
+		}
+	}
+	var resident, used int64
+	for _, p := range members {
+		resident += p.Resident
+	}
+	if resident <= limit {
+		return 0
+	}
+	for _, p := range members {
+		used += proc.Proportional(p)
+	}
+	if used <= limit {
+		return 0
+	}
+	return used
+}
+
+func (n *node) enforceScratch(limit int64) {
+	for delay := scratchEvery; pause(n.stopped, delay); {
+		began := time.Now()
+		if used := store.Size(n.record.Folders.Scratch); used > limit {
+			n.exceeded(wire.CauseScratch, used, limit)
+		}
+		delay = max(scratchEvery, 10*time.Since(began))
+	}
+}
+
+// exceeded gives no grace: the node is still taking what is its neighbours'.
+func (n *node) exceeded(cause wire.Cause, used, limit int64) {
+	n.stop(Ending{Cause: cause, Reason: fmt.Sprintf("it used %s of %s, over the %s that it reserved", wire.Size(used), cause, wire.Size(limit))})
+}

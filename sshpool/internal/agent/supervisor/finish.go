@@ -1,0 +1,110 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/store"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// finish ends a node that was told to stop. The claim goes last, so capacity never
+// returns while anything of the node is left.
+func (n *node) finish() error {
+	n.update(func(s *wire.Status) { s.State, s.Reason = wire.StateStopping, "" })
+	n.endTree(time.Time{})
+	n.output.drain()
+	ending := n.ending()
+	if n.worker != nil {
+		n.exitCode = n.worker.Code
+	}
+	n.mu.Lock()
+	n.over = true
+	n.mu.Unlock()
+	if err := n.tearDown(); err != nil {
+		n.output.note("teardown failed: " + err.Error())
+		ending.Reason = joinReasons(ending.Reason, "teardown failed: "+err.Error())
+	}
+	for _, dir := range []string{n.record.Folders.Secrets, n.record.Folders.Scratch} {
+		if err := store.Remove(dir); err != nil {
+			ending.Reason = joinReasons(ending.Reason, err.Error())
+		}
+	}
+	if ending.Cause == wire.CauseGang {
+		_ = n.ledger.Abandon(n.claim().Batch)
+	}
+
+	// The lock is never given back: nothing may restore the claim now.
+	n.mu.Lock()
+	n.record.Teardown, n.record.Status = nil, n.status
+	n.record.Status.State, n.record.Status.Reason = wire.StateExited, ""
+	n.record.End = &wire.End{Time: time.Now(), Cause: ending.Cause, Reason: ending.Reason, ExitCode: n.exitCode}
+	return errors.Join(n.ledger.PutRecord(n.record), n.ledger.Release(n.record.Boot, n.token))
+}
+
+func joinReasons(first, second string) string {
+	if first == "" {
+		return second
+	}
+	return first + "; " + second
+}
+
+// tearDown runs if the node came as far as its set-up.
+func (n *node) tearDown() error {
+	if len(n.spec.Teardown) == 0 || (n.env == nil && n.orders.Heir == nil) {
+		return nil
+	}
+	n.update(func(s *wire.Status) { s.Reason = "running teardown" })
+	ctx, cancel := context.WithTimeout(context.Background(), wire.TeardownLimit)
+	defer cancel()
+	defer func() {
+		n.endTree(time.Now().Add(time.Second))
+		n.output.drain()
+	}()
+	if n.env == nil {
+		env, err := n.environment(ctx)
+		if err != nil {
+			return err
+		}
+		n.env = env
+	}
+	return n.runHook(ctx, n.spec.Teardown)
+}
+
+// inherit is the life of an heir. Of several for one node, the first does the work.
+func (n *node) inherit() error {
+	if err := n.ledger.Spend(n.token); err != nil && !errors.Is(err, unix.ENOSPC) {
+		return err
+	}
+	if dir, err := os.Open(n.ledger.NodeDir(n.token)); err == nil {
+		defer func() { _ = dir.Close() }()
+		if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+			return err
+		}
+	}
+	if stored, err := n.ledger.Record(n.token); err == nil && stored.End != nil {
+		return n.ledger.Release(n.record.Boot, n.token)
+	}
+	// After a reboot, the old pids and the old mark prove nothing.
+	if n.record.Boot == n.ledger.Boot {
+		n.tree.Roots = append(n.tree.Roots, n.status.Worker)
+	} else {
+		n.tree.Mark = 0
+	}
+	if t := n.record.Teardown; t != nil && n.record.Claim.Phase != wire.Queued {
+		n.spec = wire.Spec{Teardown: t.Command, Env: t.Env, Vars: t.Vars, Login: t.Login, Activate: t.Activate}
+	}
+	// Only the heir that won takes the mark, which keeps the claim alive during the teardown.
+	// Its own limit may lie below the mark; it finds the tree all the same.
+	_ = proc.SetMark(n.tree.Mark)
+	n.stop(*n.orders.Heir)
+	defer func() { _ = n.ledger.Release(n.ledger.Boot, n.token) }()
+	return n.finish()
+}

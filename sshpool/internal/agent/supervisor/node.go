@@ -1,0 +1,175 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// node is one supervisor. Its goroutines end with the process.
+type node struct {
+	orders   Orders
+	spec     wire.Spec
+	token    string
+	ledger   *ledger.Ledger
+	children *proc.Children
+	output   *output
+	console  console
+	// stopped ends with the first Ending as its cause.
+	stopped context.Context
+	cancel  context.CancelCauseFunc
+
+	lease, confirm *time.Timer
+	reports        chan request
+	tunnel         chan net.Conn
+
+	// Only the main goroutine uses these.
+	env      []string
+	exitCode int
+	tree     proc.Tree
+
+	mu      sync.Mutex
+	record  ledger.Record
+	status  wire.Status
+	worker  *proc.Child
+	changed chan struct{}
+	// killAt is zero until the node is told to end.
+	killAt time.Time
+	over   bool
+}
+
+// Run is the supervisor's main function.
+func Run(token string) error {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP)
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	_ = os.WriteFile("/proc/self/comm", []byte("pool-node"), 0)
+	listener, err := net.Listen("unix", address(token, os.Getpid()))
+	if err != nil {
+		return err
+	}
+	orders, err := takeOrders()
+	if err != nil {
+		return err
+	}
+	n, err := newNode(token, orders)
+	if err != nil {
+		return err
+	}
+	go n.serve(listener)
+	go func() {
+		for s := range signals {
+			if s != syscall.SIGHUP {
+				n.stop(Ending{Cause: wire.CauseStop, Reason: "its supervisor got a signal on the host", Grace: wire.OwnGrace})
+			}
+		}
+	}()
+	if orders.Heir != nil {
+		return n.inherit()
+	}
+	if err := proc.SetMark(n.tree.Mark); err != nil {
+		return err
+	}
+	go n.upkeep()
+	n.stop(n.live())
+	return n.finish()
+}
+
+func newNode(token string, orders Orders) (*node, error) {
+	claim := orders.Record.Claim
+	l, err := ledger.Open(orders.Site.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	self, err := proc.Read(os.Getpid())
+	if err != nil {
+		return nil, err
+	}
+	n := &node{
+		orders: orders, spec: orders.Spec, token: token, ledger: l, children: proc.NewChildren(),
+		record: orders.Record, status: orders.Record.Status, changed: make(chan struct{}), exitCode: wire.NoExitCode,
+		tree:    proc.Tree{Mark: claim.Mark, Roots: []wire.Process{self.Process}},
+		output:  newOutput(orders.Record.Folders.Log, claim.Attached && orders.Heir == nil),
+		reports: make(chan request), tunnel: make(chan net.Conn),
+	}
+	n.stopped, n.cancel = context.WithCancelCause(context.Background())
+	if orders.Heir == nil {
+		if n.status.State = wire.StateStarting; claim.Phase == wire.Queued {
+			n.status.State = wire.StateQueued
+		}
+		n.lease = n.endAfter(claim.Lease, wire.CauseLease, fmt.Sprintf("its master was silent for %v", claim.Lease))
+		n.confirm = n.endAfter(n.spec.Confirm, wire.CauseGang, "its master went away before the whole gang had started")
+	}
+	return n, nil
+}
+
+// endAfter returns nil for no limit. Timers follow the monotonic clock.
+func (n *node) endAfter(limit time.Duration, cause wire.Cause, reason string) *time.Timer {
+	if limit <= 0 {
+		return nil
+	}
+	return time.AfterFunc(limit, func() { n.stop(Ending{Cause: cause, Reason: reason, Grace: wire.OwnGrace}) })
+}
+
+// stop begins the end. The first cause stands; a later call can only bring the KILL nearer.
+func (n *node) stop(ending Ending) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if ending.Grace < 0 {
+		ending.Grace = n.record.Claim.Grace
+	}
+	if at := time.Now().Add(ending.Grace); n.killAt.IsZero() || at.Before(n.killAt) {
+		n.killAt = at
+	}
+	n.cancel(&ending)
+}
+
+func (n *node) ending() Ending {
+	if ending, ok := errors.AsType[*Ending](context.Cause(n.stopped)); ok {
+		return *ending
+	}
+	return Ending{}
+}
+
+func (n *node) claim() wire.Claim {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.record.Claim
+}
+
+// update changes the status, publishes it, and wakes those who wait for it.
+func (n *node) update(change func(*wire.Status)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	change(&n.status)
+	// On a full disk the listing lags, and the node carries on.
+	_ = n.ledger.PutStatus(n.token, n.status)
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// pause reports false if the context ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,208 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"regexp"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/store"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// output carries what the node's processes print into its log.
+type output struct {
+	attached bool
+
+	mu  sync.Mutex
+	log *store.Log
+	// changed is closed when the log grows, its reader moves on, or the node ends.
+	changed chan struct{}
+	// An attached node's worker is held up rather than lose what its reader has not seen.
+	holding  bool
+	consumed int64
+	pattern  *regexp.Regexp
+	matched  chan struct{}
+	pumps    map[*os.File]chan struct{}
+}
+
+func newOutput(dir string, attached bool) *output {
+	return &output{attached: attached, log: store.OpenLog(dir), changed: make(chan struct{}), pumps: map[*os.File]chan struct{}{}}
+}
+
+// wake is called with the lock held.
+func (o *output) wake() {
+	close(o.changed)
+	o.changed = make(chan struct{})
+}
+
+// pipe returns the end for a process to write to.
+func (o *output) pipe(stderr, watched bool) (*os.File, error) {
+	from, to, err := os.Pipe()
+	if err == nil {
+		o.pump(from, stderr, watched)
+	}
+	return to, err
+}
+
+func (o *output) pump(from *os.File, stderr, watched bool) {
+	done := make(chan struct{})
+	o.mu.Lock()
+	o.pumps[from] = done
+	o.mu.Unlock()
+	go func() {
+		defer close(done)
+		var line []byte
+		deliver := func(data []byte) {
+			o.write(wire.Chunk{Stderr: stderr, Data: data})
+			if watched {
+				line = o.match(append(line, data...))
+			}
+		}
+		buffer := make([]byte, store.MaxChunk)
+		for {
+			n, err := from.Read(buffer)
+			if n > 0 {
+				deliver(buffer[:n])
+			}
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				readRest(from, buffer, deliver)
+			}
+			if err != nil {
+				return
+			}
+		}
+	}()
+}
+
+// readRest takes what a pipe holds now, and no more than a pipe can hold.
+func readRest(from *os.File, buffer []byte, deliver func([]byte)) {
+	raw, err := from.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) {
+		for total := 0; total <= 1<<20; {
+			n, _ := unix.Read(int(fd), buffer)
+			if n <= 0 {
+				return
+			}
+			deliver(buffer[:n])
+			total += n
+		}
+	})
+}
+
+func (o *output) write(chunk wire.Chunk) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for {
+		unread := o.attached && o.log.WouldDrop(o.consumed)
+		if !unread || !o.holding {
+			// With a full disk, a node that nobody is reading loses output and carries on.
+			if err := o.log.Append(chunk, unread); err == nil || !o.holding {
+				o.wake()
+				return
+			}
+		}
+		changed := o.changed
+		o.mu.Unlock()
+		select {
+		case <-changed:
+		case <-time.After(time.Second):
+		}
+		o.mu.Lock()
+	}
+}
+
+// note puts a line of pool's own in the log.
+func (o *output) note(text string) {
+	o.write(wire.Chunk{Stderr: true, Data: []byte("pool: " + text[:min(len(text), 4096)] + "\n")})
+}
+
+func (o *output) holdForReader() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.holding = o.attached
+}
+
+// drain logs the rest of every pipe, once the node's processes are gone. It does not wait
+// for a pipe's end, which a process outside the node may have been handed.
+func (o *output) drain() {
+	o.mu.Lock()
+	pumps := o.pumps
+	o.pumps, o.holding = map[*os.File]chan struct{}{}, false
+	o.wake()
+	o.mu.Unlock()
+	for from, done := range pumps {
+		_ = from.SetReadDeadline(time.Unix(1, 0))
+		<-done
+		_ = from.Close()
+	}
+}
+
+// catchUp gives the pumps a moment to reach the end of a worker that has exited.
+func (o *output) catchUp() {
+	o.mu.Lock()
+	var pumps []chan struct{}
+	for _, done := range o.pumps {
+		pumps = append(pumps, done)
+	}
+	o.mu.Unlock()
+	enough := time.After(time.Second)
+	for _, done := range pumps {
+		select {
+		case <-done:
+		case <-enough:
+			return
+		}
+	}
+}
+
+// watchFor returns a channel that is closed when a line of the worker's output matches.
+func (o *output) watchFor(pattern string) <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pattern, o.matched = nil, make(chan struct{})
+	if pattern != "" {
+		o.pattern, _ = regexp.Compile(pattern)
+	}
+	return o.matched
+}
+
+// match returns the unfinished last line, which is tried again when more of it has come.
+func (o *output) match(text []byte) []byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.pattern == nil {
+		return nil
+	}
+	for line := range bytes.Lines(text) {
+		if o.pattern.Match(bytes.TrimRight(line, "\r\n")) {
+			o.pattern = nil
+			close(o.matched)
+			return nil
+		}
+	}
+	return text[max(bytes.LastIndexByte(text, '\n')+1, len(text)-store.MaxChunk):]
+}
+
+// past returns nil if the log goes on after the offset, and else a channel to wait on.
+func (o *output) past(offset int64, consume bool) <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if consume && offset > o.consumed {
+		o.consumed = offset
+		o.wake()
+	}
+	if o.log.End > offset {
+		return nil
+	}
+	return o.changed
+}

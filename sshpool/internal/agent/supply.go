@@ -1,0 +1,113 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+const prebuildAdvice = "prebuild it with `go run github.com/pool/pool/cmd/pool-agents DIR`, and embed that folder as Config.Agents"
+
+// Supply hands out the agent. It is safe for concurrent use.
+type Supply struct {
+	// Build is as the function of that name.
+	Build string
+
+	prebuilt fs.FS
+	paths    map[string]string
+	log      *slog.Logger
+	turn     chan struct{}
+	binaries map[string][]byte
+}
+
+// NewSupply takes prebuilt agents, or nil. It fails if it could not come by any agent.
+func NewSupply(prebuilt fs.FS, log *slog.Logger) (*Supply, error) {
+	s := &Supply{Build: Build(), prebuilt: prebuilt, log: log, turn: make(chan struct{}, 1), binaries: map[string][]byte{}}
+	if prebuilt != nil {
+		return s, s.index()
+	}
+	if cached, err := s.cachePath(runtime.GOARCH); err == nil {
+		if _, err := os.Stat(cached); err == nil {
+			return s, nil
+		}
+	}
+	if _, err := exec.LookPath("go"); err != nil {
+		return nil, errors.New("this program carries no agent for the hosts, and there is no Go on the PATH to build one: install Go, use a release build of pool, or " + prebuildAdvice)
+	}
+	return s, nil
+}
+
+func (s *Supply) index() error {
+	s.paths = map[string]string{}
+	err := fs.WalkDir(s.prebuilt, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if arch, ok := strings.CutPrefix(entry.Name(), FileName(s.Build, "")); ok {
+			s.paths[arch] = path
+		}
+		return nil
+	})
+	if err == nil && len(s.paths) == 0 {
+		err = fmt.Errorf("none is for this version of pool (%s); run go generate again", FileName(s.Build, "*"))
+	}
+	if err != nil {
+		return fmt.Errorf("the agents in Config.Agents: %w", err)
+	}
+	return nil
+}
+
+// Binary returns the agent for an architecture. The first call may have to build it.
+func (s *Supply) Binary(ctx context.Context, arch string) ([]byte, error) {
+	if !slices.Contains(Architectures(), arch) {
+		return nil, fmt.Errorf("hosts must be linux/amd64 or linux/arm64, and this one is %s", arch)
+	}
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if binary := s.binaries[arch]; binary != nil {
+		return binary, nil
+	}
+	binary, err := s.fetch(ctx, arch)
+	if err == nil {
+		s.binaries[arch] = binary
+	}
+	return binary, err
+}
+
+func (s *Supply) fetch(ctx context.Context, arch string) ([]byte, error) {
+	if s.prebuilt != nil {
+		if s.paths[arch] == "" {
+			return nil, fmt.Errorf("Config.Agents has no agent for linux/%s", arch)
+		}
+		return fs.ReadFile(s.prebuilt, s.paths[arch])
+	}
+	path, err := s.cachePath(arch)
+	if err != nil {
+		return nil, fmt.Errorf("there is nowhere to build the agent: %w; set XDG_CACHE_HOME, or %s", err, prebuildAdvice)
+	}
+	if binary, err := os.ReadFile(path); err == nil {
+		return binary, nil
+	}
+	s.log.InfoContext(ctx, "building the agent for linux/"+arch+"; this is done once, and can take 20 s")
+	if err := Compile(ctx, arch, path); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+}
+
+func (s *Supply) cachePath(arch string) (string, error) {
+	cache, err := os.UserCacheDir()
+	return filepath.Join(cache, "pool", FileName(s.Build, arch)), err
+}
