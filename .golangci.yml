@@ -104,6 +104,7 @@ linters:
   exclusions:
     rules:
       - {linters: [errcheck], source: '^\s*defer .*\.Close\(\)'}
+      - {linters: [errcheck], path: _test\.go$, source: '\.fails\('}
       - {linters: [forbidigo, gosec], path: _test\.go$}
 
 formatters:

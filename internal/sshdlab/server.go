@@ -36,6 +36,8 @@ type Options struct {
 	Accounts []string
 	// Dropbear runs Dropbear in place of sshd. It has no use for Config.
 	Dropbear bool
+	// Penalties lets an sshd of version 9.8 or later ban loopback for failed logins, as it does by default.
+	Penalties bool
 	// Untrusted leaves the server out of the lab's known_hosts.
 	Untrusted bool
 }
@@ -85,7 +87,7 @@ func (l *Lab) StartMany(n int, options Options) []*Server {
 }
 
 func (l *Lab) newServer(options Options) *Server {
-	dir, err := os.MkdirTemp(l.Dir, "host-") //nolint:usetesting // It goes with the lab.
+	dir, err := os.MkdirTemp(l.Dir, "host-")
 	require.NoError(l.tb, err)
 	require.NoError(l.tb, os.Chmod(dir, 0o755))
 	s := &Server{Host: cmp.Or(options.Host, "127.0.0.1"), Dir: dir, Home: filepath.Join(dir, "home"), lab: l, options: options}

@@ -53,9 +53,6 @@ func findSSHD(tb testing.TB) sshd {
 	major, _ := strconv.Atoi(string(match[1]))
 	minor, _ := strconv.Atoi(string(match[2]))
 	d.version = 100*major + minor
-	if d.version >= penaltiesSince {
-		d.config = append(d.config, "PerSourcePenalties no") // Every test comes from the same address.
-	}
 	return d
 }
 
@@ -87,6 +84,9 @@ func (s *Server) sshdCommand() []string {
 		lines = append(lines, fmt.Sprintf("HostKey %q", s.HostKeyFile(kind)))
 	}
 	lines = append(lines, l.sshd.config...)
+	if l.sshd.version >= penaltiesSince && !s.options.Penalties {
+		lines = append(lines, "PerSourcePenalties no")
+	}
 
 	// The first value wins, so the test's lines go first; "Match all" would not end a Match block
 	// of theirs for every keyword, so those go last.

@@ -96,7 +96,7 @@ func (d *Dialer) tunnel(ctx context.Context, via *connection, r *route) (io.Read
 			Port       uint32
 			Origin     string
 			OriginPort uint32
-		}{r.host, uint32(r.port), "127.0.0.1", 65535})) //nolint:gosec // A port fits.
+		}{r.host, uint32(r.port), "127.0.0.1", 65535}))
 		if opened <- err; err != nil {
 			return
 		}

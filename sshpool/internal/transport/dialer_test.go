@@ -163,8 +163,9 @@ func TestServersOfAllSorts(t *testing.T) {
 }
 
 func TestAServerThatAllowsNoSessionFailsAtThatStep(t *testing.T) {
-	f := newFixture(t)
-	f.fails(f.target(f.Start(sshdlab.Options{Config: []string{"MaxSessions 0"}})), StepSession)
+	bothTransports(t, func(_ *testing.T, f *fixture) {
+		f.fails(f.target(f.Start(sshdlab.Options{Config: []string{"MaxSessions 0"}})), StepSession)
+	})
 }
 
 func TestWhatIsTriedIsLoggedAtDebugLevel(t *testing.T) {

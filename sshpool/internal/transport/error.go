@@ -46,7 +46,10 @@ func (e *Error) Unwrap() error { return e.Err }
 // ErrClosed is the cause of whatever a closed [Dialer] gives up or declines.
 var ErrClosed = errors.New("the pool is closed")
 
-const useOpenSSH = "set transport: openssh"
+const (
+	useOpenSSH = "set transport: openssh"
+	noReason   = "it gave no reason"
+)
 
 func failf(step Step, fix, format string, args ...any) *Error {
 	return &Error{Step: step, Err: fmt.Errorf(format, args...), Fix: fix}

@@ -63,6 +63,18 @@ func (f *fixture) useDialer(options Options) {
 	f.dialer = d
 }
 
+// Start leaves out the key exchange that would have ssh spend most of the tests' time.
+func (f *fixture) Start(options sshdlab.Options) *sshdlab.Server {
+	f.t.Helper()
+	return f.StartMany(1, options)[0]
+}
+
+func (f *fixture) StartMany(n int, options sshdlab.Options) []*sshdlab.Server {
+	f.t.Helper()
+	options.Config = append([]string{"KexAlgorithms -sntrup*"}, options.Config...)
+	return f.Lab.StartMany(n, options)
+}
+
 // at is a target that names everything itself.
 func (f *fixture) at(host string, port int) Target {
 	return Target{

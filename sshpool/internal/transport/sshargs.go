@@ -56,7 +56,7 @@ func (s systemSSH) argv(r *route, mode childMode) []string {
 	// An older ssh rejects these keywords, but then it does not print them either.
 	for _, option := range []string{"RemoteCommand=none", "SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no"} {
 		keyword, value, _ := strings.Cut(strings.ToLower(option), "=")
-		if set := r.answer.one(keyword); set != "" && set != value {
+		if set := r.answer[keyword]; set != nil && set[0] != value {
 			options = append(options, option)
 		}
 	}

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
@@ -25,7 +26,7 @@ type sshLog struct {
 
 var (
 	runningLine  = regexp.MustCompile(`^(Sending command|mux_client_request_session: master session id)`)
-	progressLine = regexp.MustCompile(`^(Server host (key|certificate)|Authentications that can|kex_exchange_identification: banner)`)
+	progressLine = regexp.MustCompile(`^(Server host (key|certificate)|Authentications that can|Entering interactive session|kex_exchange_identification: banner)`)
 	chatterLine  = regexp.MustCompile(`^(Authenticated (to|using)|Transferred: sent|Bytes per second: sent|OpenSSH_)`)
 
 	fingerprintLine      = regexp.MustCompile(`Server host (?:key|certificate): (\S+) (SHA256:[^\s,]+)`)
@@ -79,7 +80,10 @@ func (l *sshLog) find(line *regexp.Regexp) []string {
 
 // step is how far ssh has come.
 func (l *sshLog) step() Step {
-	if strings.Contains(l.progress.String(), "Authentications") {
+	switch progress := l.progress.String(); {
+	case strings.Contains(progress, "Entering interactive session"):
+		return StepSession
+	case strings.Contains(progress, "Authentications"):
 		return StepLogin
 	}
 	return StepConnect
@@ -105,7 +109,7 @@ func (l *sshLog) bastionsWords() string {
 	if at := hungUpLine.FindStringIndex(text); at != nil && at[0] > 0 {
 		text = strings.TrimSpace(text[:at[0]])
 	}
-	return strings.TrimSuffix(text[strings.LastIndex(text, "\n")+1:], ".")
+	return cmp.Or(strings.TrimSuffix(text[strings.LastIndex(text, "\n")+1:], "."), noReason)
 }
 
 func (l *sshLog) classify(r *route, known *knownHosts) *Error {
@@ -135,7 +139,7 @@ func (l *sshLog) classify(r *route, known *knownHosts) *Error {
 		}
 		return hungUp(r, "")
 	}
-	return failf(l.step(), "try: ssh -v "+r.Hostname, "ssh failed: %s", l.complaints.oneLine())
+	return failf(l.step(), "try: ssh -v "+r.Hostname, "ssh failed: %s", cmp.Or(l.complaints.oneLine(), noReason))
 }
 
 // refusedKey pieces together the verdict on a key of which ssh gave only the fingerprint.

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -64,7 +65,7 @@ func (w *wire) explain(ctx context.Context, r *route, err error) *Error {
 	}
 	if w.proxyLog != nil {
 		_ = w.Close() // It waits for the last of stderr.
-		return failf(StepConnect, "a proxy that has to prompt needs transport: openssh", "the proxy ended: %s", w.proxyLog.oneLine())
+		return failf(StepConnect, "a proxy that has to prompt needs transport: openssh", "the proxy ended: %s", cmp.Or(w.proxyLog.oneLine(), noReason))
 	}
 	return hungUp(r, w.greeting.oneLine())
 }

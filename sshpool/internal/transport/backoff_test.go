@@ -1,0 +1,74 @@
+package transport
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/pool/pool/internal/sshdlab"
+)
+
+func TestARefusalIsRepeatedWithoutDiallingUntilAFileChanges(t *testing.T) {
+	bothTransports(t, func(t *testing.T, f *fixture) {
+		s := f.Start(sshdlab.Options{Untrusted: true})
+		p := f.Proxy(s)
+		target := f.at(p.Host, p.Port)
+		target.KeyFile = f.path("key")
+		f.newKey("key")
+
+		f.fails(target, StepHostKey)
+		f.fails(target, StepHostKey)
+		assert.Equal(t, 1, p.Accepted())
+
+		f.write("known_hosts", sshdlab.KnownHostsLine(p.Host, p.Port, s.HostKeys[0]))
+		f.fails(target, StepLogin)
+		f.fails(target, StepLogin)
+		assert.Equal(t, 2, p.Accepted())
+
+		f.write("key", f.read(f.KeyFile)+"\n")
+		f.write("key.pub", f.read(f.KeyFile+".pub"))
+		f.works(target)
+	})
+}
+
+func TestInsistingOnARefusedLoginEarnsNoBan(t *testing.T) {
+	bothTransports(t, func(t *testing.T, f *fixture) {
+		s := f.Start(sshdlab.Options{Penalties: true})
+		wrong := f.target(s)
+		wrong.KeyFile = f.strangeKeys(1)[0]
+		for range 10 {
+			f.fails(wrong, StepLogin)
+		}
+		f.works(f.target(s))
+		assert.Equal(t, 2, strings.Count(s.Log(), "Connection from"))
+	})
+}
+
+func TestAHostThatWasDownIsDialledAgainAtOnce(t *testing.T) {
+	f := newFixture(t)
+	s := f.Start(sshdlab.Options{})
+	s.Stop()
+	f.fails(f.target(s), StepConnect)
+	s.Restart()
+	f.works(f.target(s))
+}
+
+func TestTheWaitAfterARefusalDoublesUpToALimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var (
+			b       backoff
+			minutes []int
+		)
+		for minute := range 40 {
+			_ = b.try(&route{}, func() error {
+				minutes = append(minutes, minute)
+				return tooManyKeys(&route{})
+			})
+			time.Sleep(time.Minute)
+		}
+		assert.Equal(t, []int{0, 1, 3, 7, 15, 25, 35}, minutes)
+	})
+}

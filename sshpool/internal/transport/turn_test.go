@@ -1,0 +1,101 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pool/pool/internal/sshdlab"
+)
+
+func TestLoginsToOneServerStayBelowMaxStartups(t *testing.T) {
+	f := newFixture(t)
+	s := f.Start(sshdlab.Options{Config: []string{"MaxStartups 10"}})
+	f.openAtOnce(slices.Repeat([]Target{f.target(s)}, 40))
+	assert.NotContains(t, s.Log(), "MaxStartups")
+}
+
+func TestTurns(t *testing.T) {
+	host := func(i int) *route { return &route{settings: settings{host: fmt.Sprint("gpu", i)}} }
+	system := func(i int) *route {
+		r := host(i)
+		r.OpenSSH = true
+		return r
+	}
+	for name, c := range map[string]struct {
+		route func(i int) *route
+		width int
+		// patience is zero where a silent host keeps its place.
+		patience time.Duration
+	}{
+		"in all":             {host, builtinLogins, patience},
+		"runs of ssh in all": {system, systemLogins, patience},
+		"at one server":      {func(int) *route { return host(0) }, serverLogins, 0},
+		"through one bastion by ssh": {func(i int) *route {
+			r := system(i)
+			r.via = system(-1)
+			return r
+		}, serverLogins, proxyPatience},
+		"through one ProxyCommand": {func(i int) *route {
+			r := host(i)
+			r.answer = answer{"proxycommand": {"ssh -W %h:%p gate"}}
+			return r
+		}, serverLogins, proxyPatience},
+	} {
+		for _, answered := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, ", answered=", answered), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+					defer cancel()
+					turns, start := newTurns(), time.Now()
+					for i := range c.width {
+						turn, err := turns.take(ctx, c.route(i))
+						require.NoError(t, err)
+						defer turn.end()
+						if answered {
+							turn.answered()
+						}
+					}
+					assert.Zero(t, time.Since(start))
+
+					turn, err := turns.take(ctx, c.route(c.width))
+					if answered || c.patience == 0 {
+						require.ErrorIs(t, err, context.DeadlineExceeded)
+						return
+					}
+					require.NoError(t, err)
+					turn.end()
+					assert.Equal(t, c.patience, time.Since(start))
+				})
+			})
+		}
+	}
+}
+
+func TestSilentHostsDoNotHoldUpTheRest(t *testing.T) {
+	f := newFixture(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	const silent = builtinLogins + 10
+	for range silent {
+		p := f.Silent()
+		target := f.at(p.Host, p.Port)
+		target.Timeout = time.Hour
+		go func() {
+			_, err := f.dialer.Open(ctx, target, "true")
+			done <- err
+		}()
+		eventually(t, func() bool { return p.Accepted() == 1 })
+	}
+	f.works(f.target(f.Start(sshdlab.Options{})))
+	cancel()
+	for range silent {
+		require.ErrorIs(t, <-done, context.Canceled)
+	}
+}
