@@ -86,6 +86,8 @@ type Node struct {
 	// Addr is how other hosts reach the node's host; Port is the node's own, or 0.
 	Addr string `json:"addr"`
 	Port int    `json:"port"`
+	// Batch is shared by the nodes of one start.
+	Batch string `json:"batch"`
 	// Restarts counts how often the worker was started again under this id.
 	Restarts int `json:"restarts"`
 	// Preemptible nodes yield to ordinary requests.

@@ -19,6 +19,8 @@ type Config struct {
 	Owner string
 	// Placement chooses among the hosts that fit. The default is [Pack].
 	Placement Placement
+	// StateDir, DataDir and ScratchDir are the defaults for those of each [Host].
+	StateDir, DataDir, ScratchDir string
 	// Workers are the named workers of a config file.
 	Workers map[string]deploy.Worker
 

@@ -38,6 +38,7 @@ func LoadConfig(path string) (Config, error) {
 			c.Workers = f.Workers()
 		}
 	}
+	c.StateDir, c.DataDir, c.ScratchDir = defaults.StateDir, defaults.DataDir, defaults.ScratchDir
 	c.checkConfigSettings(root.Blame)
 	defaults.checkConfigDirs(root.Blame)
 	if problems := report.Problems(); len(problems) > 0 {

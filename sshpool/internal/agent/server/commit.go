@@ -92,7 +92,7 @@ func (s *server) launch(spec wire.Spec, member wire.Member) error {
 	if err != nil {
 		return err
 	}
-	spec.Vars = maps.Clone(spec.Vars)
+	spec.Vars, spec.Stdin, spec.Terminal = maps.Clone(spec.Vars), member.Stdin, member.Terminal
 	maps.Copy(spec.Vars, member.Vars)
 	var record *ledger.Record
 	err = s.ledger.Locked(ledger.LockWait, func() (err error) {
@@ -173,7 +173,7 @@ func (s *server) newRecord(claim wire.Claim, spec wire.Spec) ledger.Record {
 		}
 	}
 	if len(spec.Teardown) > 0 {
-		record.Teardown = &ledger.Teardown{Command: spec.Teardown, Env: spec.Env, Vars: maps.Clone(spec.Vars), Login: spec.Login, Activate: spec.Activate}
+		record.Teardown = &ledger.Teardown{Command: spec.Teardown, Env: spec.Env, Vars: spec.Vars, Login: spec.Login, Activate: spec.Activate}
 	}
 	return record
 }

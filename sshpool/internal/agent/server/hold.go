@@ -15,6 +15,9 @@ import (
 // account sits on it. Only an adoption takes it.
 func (s *server) hold(ctx context.Context, args wire.HoldArgs) (wire.HoldReply, error) {
 	group := s.ledger.Group(args.Owner, args.Worker)
+	if args.Peek {
+		return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, nil
+	}
 	claims := s.ledger.Read().Claims
 	var err error
 	if args.Epoch > 0 && !group.Outranks(args.Holder, args.Epoch) && (group.Holder != args.Holder || group.Epoch != args.Epoch) {

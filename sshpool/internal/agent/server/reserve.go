@@ -28,13 +28,13 @@ func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error)
 		return reply, errors.New("a reservation needs a token")
 	}
 	first := args.Claims[0]
-	if !args.Queue && (first.Want.GPU > 0 || first.Want.Exclusive) {
+	if !args.Extend && (first.Want.GPU > 0 || first.Want.Exclusive) {
 		s.machine.Refresh(wire.LookArgs{GPUWait: wire.GPUStudy})
 	}
 	err = s.ledger.Locked(ledger.LockWait, func() error {
 		view := s.readLocked()
 		// A repeat finds its claims made, or its tokens spent.
-		if made := s.known(view, args.Claims); len(made) > 0 || s.ledger.Spent(first.Token) {
+		if made := s.known(view, args.Claims); len(made) > 0 || args.Extend || s.ledger.Spent(first.Token) {
 			reply.Nodes = made
 			return s.extend(made, args.Within)
 		}
@@ -90,14 +90,23 @@ func (s *server) decide(view ledger.View, args wire.ReserveArgs) (nodes []wire.N
 		return n.Mine && n.Preemptible && slices.Contains(args.Victims, n.Token)
 	})
 	desk, now := admission.NewDesk(wire.Available(capacity, others), others), proc.Uptime()
+	queueing := args.Queue && slices.ContainsFunc(others, func(n wire.Node) bool { return n.Mine && n.Phase == wire.Queued })
 	for i, claim := range args.Claims {
 		node := wire.Node{Claim: claim, UID: s.ledger.UID, Mine: true}
 		node.Process, node.Mark, node.Started = s.self, proc.NewMark(), time.Now()
 		node.Phase, node.Since, node.Deadline = wire.Reserved, now+time.Duration(i), now+args.Within
+		among := len(args.Claims) - i
 		if args.Queue {
-			node.Phase = wire.Queued
-		} else if node.Grant, refusal = desk.Grant(claim.Want, node.Tenant(), len(args.Claims)-i); refusal != "" {
+			among = 1
+		}
+		if !queueing {
+			node.Grant, refusal = desk.Grant(claim.Want, node.Tenant(), among)
+		}
+		if refusal != "" && !args.Queue {
 			return nil, refusal
+		}
+		if queueing = queueing || refusal != ""; queueing {
+			node.Phase = wire.Queued
 		}
 		nodes = append(nodes, node)
 	}

@@ -59,7 +59,7 @@ func (n *node) obey(ctx context.Context, req request) error {
 		n.stop(req.Ending)
 	case opRenew:
 		if n.lease != nil {
-			n.lease.Reset(n.claim().Lease)
+			n.lease.Reset(leaseTerm(n.claim()))
 		}
 	case opConfirm:
 		return n.confirmed(req.Final)

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
 // environment is the login's, then the inventory's and the worker's, then pool's own.
@@ -52,6 +54,9 @@ func (n *node) ownVariables() map[string]string {
 	})
 	if grant.Port > 0 {
 		vars["POOL_PORT"] = strconv.Itoa(grant.Port)
+	}
+	for name, value := range vars {
+		vars[name] = strings.ReplaceAll(value, wire.OwnPort, vars["POOL_PORT"])
 	}
 	return vars
 }

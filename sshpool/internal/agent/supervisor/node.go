@@ -113,10 +113,17 @@ func newNode(token string, orders Orders) (*node, error) {
 		if n.status.State = wire.StateStarting; claim.Phase == wire.Queued {
 			n.status.State = wire.StateQueued
 		}
-		n.lease = n.endAfter(claim.Lease, wire.CauseLease, fmt.Sprintf("its master was silent for %v", claim.Lease))
+		n.lease = n.endAfter(leaseTerm(claim), wire.CauseLease, fmt.Sprintf("its master was silent for %v", claim.Lease))
 		n.confirm = n.endAfter(n.spec.Confirm, wire.CauseGang, "its master went away before the whole gang had started")
 	}
 	return n, nil
+}
+
+func leaseTerm(claim wire.Claim) time.Duration {
+	if claim.Lease <= 0 {
+		return 0
+	}
+	return claim.Lease + wire.RenewEvery(claim.Lease)
 }
 
 // endAfter returns nil for no limit. Timers follow the monotonic clock.

@@ -28,6 +28,11 @@ func (c *cardUse) admit(grant Grant, tenant Tenant) {
 	c.users++
 }
 
+func (c *cardUse) takes(want Want, tenant Tenant) bool {
+	hasSeat := c.users == 0 || (c.tenant == tenant && c.users < min(c.seats, want.GPUShare))
+	return hasSeat && c.Outsider == "" && !c.Withheld && c.suits(want)
+}
+
 // In reports whether the card is among the ids, by its index or its UUID.
 func (c Card) In(ids []string) bool {
 	return slices.Contains(ids, c.ID) || (c.UUID != "" && slices.Contains(ids, c.UUID))
@@ -75,9 +80,7 @@ func (r *Room) usableCards(want Want, tenant Tenant) []string {
 	}
 	var usable []*cardUse
 	for i := range r.cards {
-		c := &r.cards[i]
-		hasSeat := c.users == 0 || (c.tenant == tenant && c.users < min(c.seats, want.GPUShare))
-		if hasSeat && c.Outsider == "" && !c.Withheld && c.suits(want) {
+		if c := &r.cards[i]; c.takes(want, tenant) {
 			usable = append(usable, c)
 		}
 	}

@@ -102,11 +102,19 @@ type MarkArgs struct {
 	After time.Duration
 }
 
+// RenewEvery is how often a lease is renewed. The supervisor adds as much to the lease,
+// so that the silence counts from when it may have begun, not from the last renewal.
+func RenewEvery(lease time.Duration) time.Duration {
+	return min(max(lease/10, 100*time.Millisecond), 10*time.Second)
+}
+
 // HoldArgs names a holder and its group.
 type HoldArgs struct {
 	Owner, Worker, Holder string
 	// Epoch, unless zero, adopts the group from any holder of a lower one.
 	Epoch int64
+	// Peek only asks where the holder stands.
+	Peek bool
 }
 
 // HoldReply tells a holder where it stands.
@@ -121,7 +129,9 @@ type ReserveArgs struct {
 	Claims []Claim
 	// Within is how long the reservations last.
 	Within time.Duration
-	// Queue admits the claims to the host's queue instead.
+	// Extend only moves the deadline of reservations that still stand.
+	Extend bool
+	// Queue puts the claims that do not fit into the host's queue.
 	Queue bool
 	// Victims are the tokens of preemptible nodes whose room counts as free. The commit
 	// fails unless they have ended.
@@ -149,6 +159,9 @@ type CommitArgs struct {
 type Member struct {
 	Token string
 	Vars  map[string]string
+	// Stdin and Terminal replace those of the Spec.
+	Stdin    bool
+	Terminal *Terminal
 }
 
 // StartReply holds a refusal, or a node for each token.
@@ -281,3 +294,6 @@ type Finding struct {
 	// Minor problems may be what the user wants.
 	Minor bool
 }
+
+// MaxLog is more than a log ever holds.
+const MaxLog = 40 << 20

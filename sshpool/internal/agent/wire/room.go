@@ -13,6 +13,7 @@ type Room struct {
 	Memory, Scratch int64
 
 	cards     []cardUse
+	busyCards int
 	ports     []int
 	claims    int
 	exclusive bool
@@ -92,7 +93,9 @@ func (r *Room) Take(grant Grant, tenant Tenant) {
 	}
 	for i := range r.cards {
 		if card := &r.cards[i]; grant.Exclusive || card.In(grant.GPUs) {
-			card.admit(grant, tenant)
+			if card.admit(grant, tenant); card.users == 1 {
+				r.busyCards++
+			}
 		}
 	}
 }
@@ -144,6 +147,33 @@ func (r *Room) refusal(want Want, cards int) string {
 		return fmt.Sprintf("port %d is taken", want.Port)
 	}
 	return ""
+}
+
+// Fits is Offer without the cost of its answer.
+func (r *Room) Fits(want Want, tenant Tenant) bool {
+	if max(want.CPU, 1) > r.CPU || want.Memory > r.Memory || want.Scratch > r.Scratch || want.GPU > len(r.cards) {
+		return false
+	}
+	usable := 0
+	for i := 0; i < len(r.cards) && usable < want.GPU; i++ {
+		if r.cards[i].takes(want, tenant) {
+			usable++
+		}
+	}
+	return usable >= want.GPU && r.refusal(want, usable) == ""
+}
+
+// Fullness is the used part of whatever the host has least left of, from 0 to 1.
+func (r *Room) Fullness() float64 {
+	used := func(free, total int64) float64 { return float64(total-free) / float64(max(total, 1)) }
+	return max(used(int64(r.CPU), int64(r.Total.CPU)), used(r.Memory, r.Total.Memory), float64(r.busyCards)/float64(max(len(r.cards), 1)))
+}
+
+// Clone is a room that can be taken from without changing this one.
+func (r *Room) Clone() *Room {
+	clone := *r
+	clone.cards, clone.ports = slices.Clone(r.cards), slices.Clone(r.ports)
+	return &clone
 }
 
 // HasPort reports whether a claim holds the port.

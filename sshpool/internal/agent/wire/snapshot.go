@@ -89,3 +89,12 @@ type Snapshot struct {
 	Load                                           float64
 	MemoryUsed, MemorySize, DiskUsed, DiskCapacity int64
 }
+
+// Latest makes a snapshot a reply that carries one, like the two below.
+func (s Snapshot) Latest() Snapshot { return s }
+
+// Latest is the host after the call.
+func (r StartReply) Latest() Snapshot { return r.Snapshot }
+
+// Latest is the host after the call.
+func (r StopReply) Latest() Snapshot { return r.Snapshot }

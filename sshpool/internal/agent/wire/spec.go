@@ -44,6 +44,9 @@ const TeardownLimit = 5 * time.Minute
 // user's argument can hold it.
 const WorkFolder = "\x00work/"
 
+// OwnPort, in one of pool's variables, stands for the port that the node is granted.
+const OwnPort = "\x00port"
+
 // Shown is a command's first word as a listing gives it.
 func Shown(program string) string { return strings.Replace(program, WorkFolder, "./", 1) }
 

@@ -1,0 +1,166 @@
+package sshpool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/remote"
+	"github.com/pool/pool/sshpool/internal/transport"
+)
+
+// Diagnosis is the checks of one host, in the order in which each needs the one before.
+type Diagnosis struct {
+	Host   string  `json:"host"`
+	Checks []Check `json:"checks"`
+}
+
+// Check is one step of a Diagnosis.
+type Check struct {
+	// Name is one of: ssh config, name, connection, host key, login, agent, state folder,
+	// login profile, capacity, clock, logout, sharing.
+	Name   string      `json:"name"`
+	Result CheckResult `json:"result"`
+	// Detail is what was found. Fix is what to do about a warning or a failure.
+	Detail string `json:"detail"`
+	Fix    string `json:"fix"`
+}
+
+// CheckResult is how a check came out.
+type CheckResult string
+
+// The results of a check.
+const (
+	CheckOK CheckResult = "ok"
+	// CheckWarning may be what the user wants, and does not keep nodes from running.
+	CheckWarning CheckResult = "warning"
+	CheckFailed  CheckResult = "failed"
+	// CheckSkipped could not be made, as an earlier one failed.
+	CheckSkipped CheckResult = "skipped"
+)
+
+const (
+	checkAgent   = "agent"
+	checkFolders = "state folder"
+	// examineWait allows for a profile that hangs, and for nvidia-smi.
+	examineWait = 90 * time.Second
+	mostSkew    = time.Minute
+)
+
+func checkNames() []string {
+	return []string{
+		string(transport.StepConfig), string(transport.StepName), string(transport.StepConnect), string(transport.StepHostKey),
+		string(transport.StepLogin), checkAgent, checkFolders, "login profile", "capacity", "clock", "logout", "sharing",
+	}
+}
+
+// Doctor checks the named hosts, or all. What it finds is no error.
+func (p *Pool) Doctor(ctx context.Context, hosts ...string) ([]Diagnosis, error) {
+	patients, err := p.hosts(hosts)
+	if err != nil {
+		return nil, err
+	}
+	diagnoses := make([]Diagnosis, len(patients))
+	fleet.Each(patients, func(i int, host *fleet.Host) error {
+		diagnoses[i] = Diagnosis{Host: host.Name(), Checks: examine(ctx, host)}
+		return nil
+	})
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return diagnoses, nil
+}
+
+func examine(ctx context.Context, host *fleet.Host) []Check {
+	found, err := remote.Call(ctx, host.Host, wire.Examine, false, examineWait)
+	if err != nil {
+		return failedAt(remote.Cause(err))
+	}
+	shot := host.State().Snapshot
+	findings := []wire.Finding{
+		{}, {}, {Detail: "reached at " + shot.Addr}, {}, {Detail: fmt.Sprintf("uid %d", shot.UID)}, {Detail: shot.Platform},
+		found.Folders, found.Profile, compareCapacity(host.Site, found.Detected, shot), compareClock(time.Until(found.Clock)), found.Logout, found.Sharing,
+	}
+	checks := make([]Check, len(findings))
+	for i, name := range checkNames() {
+		switch f := findings[i]; {
+		case f.Problem == "":
+			checks[i] = Check{Name: name, Result: CheckOK, Detail: f.Detail}
+		case f.Minor:
+			checks[i] = Check{Name: name, Result: CheckWarning, Detail: f.Problem, Fix: f.Fix}
+		default:
+			checks[i] = Check{Name: name, Result: CheckFailed, Detail: f.Problem, Fix: f.Fix}
+		}
+	}
+	return checks
+}
+
+// failedAt passes the steps before the one that failed, and skips those after.
+func failedAt(err error) []Check {
+	failed := Check{Name: checkAgent, Result: CheckFailed, Detail: err.Error(), Fix: "see whether a plain ssh to the host can run a command"}
+	if dial, ok := errors.AsType[*transport.Error](err); ok {
+		if failed.Detail = dial.Err.Error(); dial.Step != transport.StepSession {
+			failed.Name = string(dial.Step)
+		}
+		if dial.Fix != "" {
+			failed.Fix = dial.Fix
+		}
+	} else if at := strings.LastIndex(failed.Detail, "; "); at >= 0 {
+		// These errors end in their advice.
+		failed.Detail, failed.Fix = failed.Detail[:at], failed.Detail[at+2:]
+	}
+	if remote.IsAnswer(err) {
+		failed.Name = checkFolders
+	}
+	var checks []Check
+	result := CheckOK
+	for _, name := range checkNames() {
+		if name == failed.Name {
+			checks, result = append(checks, failed), CheckSkipped
+		} else {
+			checks = append(checks, Check{Name: name, Result: result})
+		}
+	}
+	return checks
+}
+
+func compareCapacity(declared wire.Site, has wire.Capacity, shot *wire.Snapshot) wire.Finding {
+	var excess []string
+	if declared.CPU > has.CPU {
+		excess = append(excess, fmt.Sprintf("%d CPUs are declared, and it has %d", declared.CPU, has.CPU))
+	}
+	// The kernel keeps a few percent of what is on the box.
+	if declared.Memory > has.Memory+has.Memory/16 {
+		excess = append(excess, fmt.Sprintf("%s of memory are declared, and it has %s", wire.Size(declared.Memory), wire.Size(has.Memory)))
+	}
+	if declared.Scratch > shot.DiskCapacity {
+		excess = append(excess, fmt.Sprintf("%s of scratch are declared, and its disk has %s", wire.Size(declared.Scratch), wire.Size(shot.DiskCapacity)))
+	}
+	for _, id := range declared.GPUs {
+		if has.CardsUnknown == "" && !strings.HasPrefix(id, "MIG-") && !slices.ContainsFunc(has.Cards, func(c wire.Card) bool { return c.In([]string{id}) }) {
+			excess = append(excess, "GPU "+id+" is declared, and was not found")
+		}
+	}
+	switch {
+	case has.CardsUnknown != "" && (declared.DetectGPUs || len(declared.GPUs) > 0):
+		return wire.Finding{Problem: has.CardsUnknown, Fix: "have the driver mended (after an upgrade, a reboot does it), or declare gpus: 0"}
+	case len(excess) > 0:
+		return wire.Finding{Problem: strings.Join(excess, "; "), Fix: "lower it in the config, or leave it out to have it detected", Minor: true}
+	}
+	return wire.Finding{Detail: fmt.Sprintf("%d CPUs, %s, %d GPUs", has.CPU, wire.Size(has.Memory), len(has.Cards))}
+}
+
+func compareClock(ahead time.Duration) wire.Finding {
+	if ahead.Abs() <= mostSkew {
+		return wire.Finding{Detail: "agrees with this machine's"}
+	}
+	return wire.Finding{
+		Problem: fmt.Sprintf("it differs from this machine's by %v; leases do not depend on it, but the times in listings do", ahead.Abs().Round(time.Second)),
+		Fix:     "have time synchronisation turned on, there or here", Minor: true,
+	}
+}

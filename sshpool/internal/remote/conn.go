@@ -1,0 +1,172 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/transport"
+)
+
+// heartbeats is how many the agent sends within the host's timeout.
+const heartbeats = 4
+
+// conn is one connection to an agent.
+type conn struct {
+	session *yamux.Session
+	link    *watchedLink
+	stream  transport.Stream
+	timeout time.Duration
+	guards  sync.WaitGroup
+	// why is the first reason for which the connection was dropped.
+	why atomic.Pointer[error]
+
+	changes  net.Conn
+	look     wire.LookArgs
+	openedAt time.Time
+	first    wire.Snapshot
+}
+
+// watchedLink notes that something has arrived.
+type watchedLink struct {
+	io.ReadWriteCloser
+	heard atomic.Bool
+}
+
+func (l *watchedLink) Read(p []byte) (int, error) {
+	n, err := l.ReadWriteCloser.Read(p)
+	l.heard.Store(true)
+	return n, err
+}
+
+func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
+	link, stream, err := h.startAgent(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{link: &watchedLink{ReadWriteCloser: link}, stream: stream, timeout: h.Target.Timeout, look: look, openedAt: time.Now()}
+	if c.session, err = yamux.Client(c.link, wire.Muxing()); err != nil {
+		return nil, errors.Join(err, link.Close())
+	}
+	c.guards.Go(func() { c.guard(ctx) })
+	c.guards.Go(func() {
+		if _, err := c.session.Accept(); err == nil {
+			c.drop(errors.New("the host sends garbage"))
+		}
+	})
+	args := wire.OpenArgs{Site: h.Site, Heartbeat: c.timeout / heartbeats, LookArgs: look}
+	if c.changes, c.first, err = exchange(c, wire.Open, args, look.GPUWait); err != nil {
+		if !IsAnswer(err) {
+			err = c.explain(err)
+		}
+		c.drop(err)
+		c.guards.Wait()
+		return nil, err
+	}
+	h.shared.Log.DebugContext(ctx, "connected", "host", h.Name())
+	return c, nil
+}
+
+// guard drops a connection that has gone silent. It counts ticks rather than time, so a
+// master that was itself suspended does not blame its hosts.
+func (c *conn) guard(ctx context.Context) {
+	ticker := time.NewTicker(c.timeout / heartbeats)
+	defer ticker.Stop()
+	for silent := 0; silent < heartbeats; {
+		select {
+		case <-ctx.Done():
+			c.drop(transport.ErrClosed)
+			return
+		case <-c.session.CloseChan():
+			return
+		case <-ticker.C:
+			if silent++; c.link.heard.Swap(false) {
+				silent = 0
+			}
+		}
+	}
+	c.drop(fmt.Errorf("no answer for %v", c.timeout))
+}
+
+func (c *conn) drop(why error) {
+	c.why.CompareAndSwap(nil, &why)
+	_ = c.session.Close()
+}
+
+// explain replaces what a stream said of a broken connection with the reason for it.
+func (c *conn) explain(err error) error {
+	if why := c.why.Load(); why != nil {
+		return *why
+	}
+	switch {
+	case errors.Is(err, yamux.ErrTimeout):
+		return errors.New("the agent does not answer; a disk may be hanging")
+	case !c.session.IsClosed():
+		return err
+	}
+	if said := strings.TrimSpace(c.stream.Diagnosis()); strings.Contains(said, "goroutine ") {
+		return fmt.Errorf("the agent crashed: %s", said)
+	}
+	return errors.New("the connection was lost")
+}
+
+// follow passes on the agent's snapshots until the connection ends.
+func (c *conn) follow(ctx context.Context, changed func(wire.Snapshot)) error {
+	defer c.guards.Wait()
+	for ctx.Err() == nil {
+		word, value, err := wire.Receive(c.changes)
+		if err == nil && word == wire.Changed {
+			var shot wire.Snapshot
+			if shot, err = wire.Decode[wire.Snapshot](value); err == nil {
+				changed(shot)
+			}
+		}
+		if err != nil {
+			err = c.explain(err)
+			c.drop(err)
+			return err
+		}
+	}
+	return transport.ErrClosed
+}
+
+// lockAllowance is what any call may spend waiting for the ledger's lock.
+const lockAllowance = 10 * time.Second
+
+// request sends a call on a stream of its own, whose deadline allows for the wait.
+func request[A, R any](c *conn, method wire.Method[A, R], args A, wait time.Duration) (net.Conn, error) {
+	stream, err := c.session.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	_ = stream.SetDeadline(time.Now().Add(c.timeout + lockAllowance + wait))
+	if err := wire.Send(stream, string(method), args); err != nil {
+		_ = stream.Close()
+		return nil, err
+	}
+	return stream, nil
+}
+
+// exchange returns the stream too, open and without a deadline, unless it fails.
+func exchange[A, R any](c *conn, method wire.Method[A, R], args A, wait time.Duration) (net.Conn, R, error) {
+	var reply R
+	stream, err := request(c, method, args, wait)
+	if err != nil {
+		return nil, reply, err
+	}
+	if reply, err = wire.ReceiveReply[R](stream); err != nil {
+		_ = stream.Close()
+		return nil, reply, err
+	}
+	_ = stream.SetDeadline(time.Time{})
+	return stream, reply, nil
+}

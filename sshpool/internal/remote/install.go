@@ -1,0 +1,181 @@
+package remote
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/transport"
+)
+
+// What the bootstrap script says before the agent greets.
+const (
+	saysMissing = "pool-agent-missing "
+	saysFound   = "pool-agent-found"
+)
+
+// maxNoise bounds what a login may print before the agent greets.
+const maxNoise = 1 << 20
+
+// bootstrap runs the installed agent, or else takes one from stdin first, all in one
+// session. The login shell sees it only as a word in single quotes, which bash, zsh, fish
+// and tcsh all leave alone as long as it holds no quote, backslash, "!" or newline.
+const bootstrap = `fail() { echo "$*" >&2; exit 1; }; d=%s/pool-$(id -u); a=$d/agents/%s-$(uname -m); ` +
+	`[ -L "$d" ] && fail "$d is a symlink; have it removed, or choose another folder"; ` +
+	`[ -d "$d" ] || (umask 022; mkdir -p "$d") || exit; ` +
+	`[ -O "$d" ] || fail "$d belongs to another account; have it removed, or choose another folder"; ` +
+	`if %s && [ -s "$a" ] && [ -x "$a" ]; then echo; echo ` + saysFound + `; else ` +
+	`mkdir -p -m 700 "$d/agents" || exit; echo; echo "` + saysMissing + `$(uname -sm)"; read n t || exit; t=$a.$t; ` +
+	`head -c "$n" >"$t" && [ $(wc -c <"$t") -eq "$n" ] && chmod 700 "$t" && mv -f "$t" "$a" || { rm -f "$t"; exit 1; }; ` +
+	`fi; exec "$a"`
+
+// bootstrapCommand passes the folder as an argument, with every byte that some shell might
+// read meaning into written as an octal escape for printf.
+func bootstrapCommand(dir, build string, trustInstalled bool) string {
+	expression := "$1"
+	var argument strings.Builder
+	rest, atHome := strings.CutPrefix(dir, "~")
+	for _, b := range []byte(rest) {
+		if b == '/' || b == '.' || b == '_' || b == '-' || (b >= '0' && b <= '9') || (b|0x20 >= 'a' && b|0x20 <= 'z') {
+			argument.WriteByte(b)
+			continue
+		}
+		fmt.Fprintf(&argument, `\0%03o`, b)
+		expression = `$(printf %b "$1")`
+	}
+	if atHome {
+		expression = "$HOME" + expression
+	}
+	return fmt.Sprintf("exec /bin/sh -c '"+bootstrap+"' sh '%s'", expression, build, fmt.Sprint(trustInstalled), argument.String())
+}
+
+// errBrokenAgent is an installed agent that would not run.
+var errBrokenAgent = errors.New("the installed agent is damaged")
+
+// startAgent returns a stream to an agent that has greeted.
+func (h *Host) startAgent(ctx context.Context) (io.ReadWriteCloser, transport.Stream, error) {
+	link, stream, err := h.tryAgent(ctx, true)
+	if errors.Is(err, errBrokenAgent) {
+		return h.tryAgent(ctx, false)
+	}
+	return link, stream, err
+}
+
+func (h *Host) tryAgent(ctx context.Context, trustInstalled bool) (io.ReadWriteCloser, transport.Stream, error) {
+	command := bootstrapCommand(cmp.Or(h.Site.DataDir, h.Site.StateDir), h.shared.Agents.Build, trustInstalled)
+	stream, err := h.shared.Dialer.Open(ctx, h.Target, command)
+	if err != nil {
+		return nil, nil, err
+	}
+	h.change(func() { h.state.LoggedIn = true })
+	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	boot := &booting{host: h, stream: stream, from: bufio.NewReaderSize(stream, 4<<10)}
+	boot.limit = time.AfterFunc(h.Target.Timeout, func() { _ = stream.Close() })
+	err = boot.run(ctx)
+	inTime := boot.limit.Stop()
+	if err == nil && inTime {
+		return struct {
+			io.Reader
+			io.WriteCloser
+		}{boot.from, stream}, stream, nil
+	}
+	said := strings.TrimSpace(stream.Diagnosis())
+	_ = stream.Close()
+	switch {
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case !errors.Is(err, errHungUp) && err != nil:
+	case !inTime:
+		err = fmt.Errorf("logged in, but the agent did not start within %v; if the shell's rc file is slow, raise ssh.timeout", h.Target.Timeout)
+	case boot.found:
+		err = errBrokenAgent
+	default:
+		err = explainBootFailure(cmp.Or(said, boot.lastNoise, "the session ended with nothing said"))
+	}
+	return nil, nil, err
+}
+
+var errHungUp = errors.New("the session ended")
+
+func explainBootFailure(said string) error {
+	lines := strings.Split(said, "\n")
+	said = strings.Join(lines[max(len(lines)-3, 0):], "; ")
+	for _, sign := range []string{"Permission denied", "No space left", "quota exceeded", "Read-only"} {
+		if strings.Contains(said, sign) {
+			return fmt.Errorf("cannot install or run the agent: %s; set data_dir to a folder that is writable, has room, and is not mounted noexec", said)
+		}
+	}
+	return fmt.Errorf("cannot start the agent: %s", said)
+}
+
+// booting is the talk with the bootstrap script.
+type booting struct {
+	host      *Host
+	stream    transport.Stream
+	from      *bufio.Reader
+	limit     *time.Timer
+	found     bool
+	sent      bool
+	lastNoise string
+}
+
+func (b *booting) run(ctx context.Context) error {
+	for noise := 0; noise < maxNoise; {
+		raw, err := b.from.ReadSlice('\n')
+		noise += len(raw)
+		line := string(bytes.TrimSpace(raw))
+		switch platform, missing := strings.CutPrefix(line, saysMissing); {
+		case line == strings.TrimSpace(wire.Greeting) && err == nil:
+			return nil
+		case line == saysFound:
+			b.found = true
+		case missing && !b.sent:
+			if err := b.upload(ctx, platform); err != nil {
+				return err
+			}
+		case line != "":
+			b.lastNoise = line[:min(len(line), 200)]
+		}
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return errHungUp
+		}
+	}
+	return errors.New("the login prints without end")
+}
+
+// upload keeps the build outside the deadline, and gives each piece a deadline of its own.
+func (b *booting) upload(ctx context.Context, uname string) error {
+	b.sent = true
+	arch, known := map[string]string{"Linux x86_64": "amd64", "Linux aarch64": "arm64", "Linux arm64": "arm64"}[uname]
+	if !known {
+		return fmt.Errorf("hosts must be Linux on amd64 or arm64, and this one is %.40q", uname)
+	}
+	if !b.limit.Stop() {
+		return errHungUp
+	}
+	binary, err := b.host.shared.Agents.Binary(ctx, arch)
+	b.limit.Reset(b.host.Target.Timeout)
+	if err != nil {
+		return err
+	}
+	b.host.shared.Log.DebugContext(ctx, "installing the agent", "host", b.host.Name(), "bytes", len(binary))
+	_, err = fmt.Fprintf(b.stream, "%d %s\n", len(binary), rand.Text())
+	for ; len(binary) > 0 && err == nil; binary = binary[min(len(binary), 64<<10):] {
+		if _, err = b.stream.Write(binary[:min(len(binary), 64<<10)]); err == nil {
+			b.limit.Reset(b.host.Target.Timeout)
+		}
+	}
+	// SSH takes 2 MiB before any of it has arrived. If the write failed, the script says why.
+	if err == nil {
+		b.limit.Reset(4 * b.host.Target.Timeout)
+	}
+	return nil
+}

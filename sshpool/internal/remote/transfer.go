@@ -1,0 +1,166 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/transport"
+)
+
+// stallLimit is how long a transfer may stand still while the connection lives. It allows
+// for the few MiB that are in flight to cross a slow link.
+const stallLimit = 2 * time.Minute
+
+// paced gives each read and write a deadline of its own, and ends with the context.
+type paced struct {
+	stream net.Conn
+	done   <-chan struct{}
+}
+
+func (p paced) arm(set func(time.Time) error) error {
+	_ = set(time.Now().Add(stallLimit))
+	select {
+	case <-p.done:
+		return net.ErrClosed
+	default:
+		return nil
+	}
+}
+
+func (p paced) Read(b []byte) (int, error) {
+	if err := p.arm(p.stream.SetReadDeadline); err != nil {
+		return 0, err
+	}
+	return p.stream.Read(b)
+}
+
+func (p paced) Write(b []byte) (int, error) {
+	if err := p.arm(p.stream.SetWriteDeadline); err != nil {
+		return 0, err
+	}
+	return p.stream.Write(b)
+}
+
+// SourceError is a failure to read what was to be sent: no fault of the host's.
+type SourceError struct{ Err error }
+
+func (e *SourceError) Error() string { return e.Err.Error() }
+
+// Unwrap returns the cause.
+func (e *SourceError) Unwrap() error { return e.Err }
+
+// Put stores blobs in the host's cache. The content is all of their bytes, in order.
+// Put closes it.
+func (h *Host) Put(ctx context.Context, blobs []wire.Blob, content io.ReadCloser) error {
+	c, _, err := h.connect(ctx, wire.LookArgs{})
+	result := make(chan error, 1)
+	if err == nil && !h.shared.Tasks.Go(func(context.Context) { result <- h.put(ctx, c, blobs, content) }) {
+		err = transport.ErrClosed
+	}
+	if err != nil {
+		_ = content.Close()
+		return err
+	}
+	select {
+	case err = <-result:
+		return err
+	case <-ctx.Done():
+		return &Error{Host: h.Name(), Err: ctx.Err()}
+	}
+}
+
+func (h *Host) put(ctx context.Context, c *conn, blobs []wire.Blob, content io.ReadCloser) error {
+	defer content.Close()
+	stream, err := request(c, wire.Put, blobs, 0)
+	if err != nil {
+		return h.failure(c, err)
+	}
+	_ = stream.SetDeadline(time.Time{})
+	// The agent answers early if it fails, and that ends the sending.
+	ctx, answered := context.WithCancel(ctx)
+	defer answered()
+	verdict := make(chan error, 1)
+	go func() {
+		_, err := wire.ReceiveReply[wire.None](stream)
+		answered()
+		verdict <- err
+	}()
+	defer context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })()
+	var sourceErr error
+	for buffer := make([]byte, 256<<10); ; {
+		n, readErr := io.ReadFull(content, buffer)
+		if _, err := (paced{stream, ctx.Done()}).Write(buffer[:n]); err != nil {
+			break
+		}
+		if readErr != nil {
+			if !errors.Is(readErr, io.EOF) && !errors.Is(readErr, io.ErrUnexpectedEOF) {
+				sourceErr = &SourceError{readErr}
+			}
+			break
+		}
+	}
+	_ = stream.Close()
+	giveUp := time.AfterFunc(stallLimit, answered)
+	defer giveUp.Stop()
+	if err := <-verdict; sourceErr == nil {
+		return h.failure(c, err)
+	}
+	return sourceErr
+}
+
+// Fetch passes a tar archive of a node's files to unpack.
+func (h *Host) Fetch(ctx context.Context, args wire.FetchArgs, unpack func(io.Reader) error) error {
+	stream, _, err := Converse(ctx, h, wire.Fetch, args, 0)
+	if err != nil {
+		return err
+	}
+	defer wire.Abandon(stream)
+	defer context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })()
+	body := &framedBody{from: paced{stream, ctx.Done()}}
+	if err = unpack(body); err == nil {
+		// Only the closing reply shows that the archive is whole.
+		_, err = io.CopyN(io.Discard, body, wire.MaxFrame)
+	}
+	switch {
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case errors.Is(body.end, io.EOF) && errors.Is(err, io.EOF):
+		return nil
+	case err == nil:
+		err = errors.New("the host sends without end")
+	}
+	return &Error{Host: h.Name(), Err: err}
+}
+
+// framedBody reads frames up to an empty one, and then ends as the reply after it says.
+type framedBody struct {
+	from io.Reader
+	rest []byte
+	end  error
+}
+
+func (b *framedBody) Read(p []byte) (int, error) {
+	for len(b.rest) == 0 && b.end == nil {
+		var err error
+		if b.rest, err = wire.ReadFrame(b.from); err == nil && len(b.rest) == 0 {
+			if _, err = wire.ReceiveReply[wire.None](b.from); err == nil {
+				b.end = io.EOF
+			}
+		}
+		if b.end == nil && err != nil {
+			if b.end = err; !IsAnswer(err) {
+				b.end = errors.New("the connection was lost during the transfer")
+			}
+		}
+	}
+	if len(b.rest) == 0 {
+		return 0, b.end
+	}
+	n := copy(p, b.rest)
+	b.rest = b.rest[n:]
+	return n, nil
+}

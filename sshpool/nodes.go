@@ -1,0 +1,89 @@
+package sshpool
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/remote"
+)
+
+// Filter selects nodes. The zero value takes every live node of every account.
+type Filter struct {
+	// Mine takes only those of this Pool's owner, on the account that it logs in to.
+	Mine bool
+	// Owner and Worker, unless empty, must match.
+	Owner, Worker string
+	// Tags must all be on the node, with these values.
+	Tags map[string]string
+	// Hosts, unless empty, are the only hosts to ask.
+	Hosts []string
+	// Ended adds the account's ended nodes whose records are still kept.
+	Ended bool
+	// Usage measures what each live node really uses, which takes a fifth of a second.
+	Usage bool
+}
+
+func (f Filter) passes(p *Pool, n fleet.Node) bool {
+	for key, value := range f.Tags {
+		if has, ok := n.Tags[key]; !ok || has != value {
+			return false
+		}
+	}
+	return (!f.Mine || (n.Mine && n.Owner == p.Owner())) && (f.Owner == "" || n.Owner == f.Owner) && (f.Worker == "" || n.Worker == f.Worker)
+}
+
+// Nodes lists nodes host by host, oldest first. When hosts are silent it returns what it
+// saw beside an [*elastic.PartialError], with the nodes last seen on them as unknown.
+func (p *Pool) Nodes(ctx context.Context, filter Filter) ([]elastic.Node, error) {
+	hosts, err := p.hosts(filter.Hosts)
+	if err != nil {
+		return nil, err
+	}
+	survey := p.fleet.Survey(ctx, hosts, wire.LookArgs{})
+	live := map[*fleet.Host][]fleet.Node{}
+	for _, node := range survey.Nodes() {
+		live[node.Host] = append(live[node.Host], node)
+	}
+	lists := make([][]elastic.Node, len(survey))
+	fleet.Each(survey, func(i int, view fleet.View) error {
+		lists[i], survey[i].Err = p.nodesOn(ctx, view, live[view.Host], filter)
+		return nil
+	})
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return append([]elastic.Node{}, slices.Concat(lists...)...), survey.Partial()
+}
+
+func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node, filter Filter) ([]elastic.Node, error) {
+	err := view.Err
+	if filter.Ended && err == nil && view.SameAs == nil {
+		// The ended are read second, so a node that ends in between is in both lists, not in neither.
+		var history []wire.Node
+		history, err = remote.Call(ctx, view.Host.Host, wire.History, false, wire.Poll)
+		ended := map[string]bool{}
+		for _, node := range history {
+			ended[node.Token] = true
+		}
+		nodes = slices.DeleteFunc(nodes, func(n fleet.Node) bool { return ended[n.Token] })
+		for _, node := range history {
+			nodes = append(nodes, fleet.Node{Node: node, Host: view.Host})
+		}
+		slices.SortStableFunc(nodes, func(a, b fleet.Node) int { return a.Started.Compare(b.Started) })
+	}
+	nodes = slices.DeleteFunc(nodes, func(n fleet.Node) bool { return !filter.passes(p, n) })
+	listed := fleet.Public(nodes)
+	if filter.Usage && err == nil && slices.ContainsFunc(nodes, func(n fleet.Node) bool { return n.End == nil }) {
+		// Use is an extra: the listing stands without it.
+		usage, _ := remote.Call(ctx, view.Host.Host, wire.Measure, false, 0)
+		for i, node := range nodes {
+			if use, ok := usage[node.Token]; ok && node.End == nil {
+				listed[i].Usage = &elastic.Usage{CPU: use.CPU, Memory: elastic.Bytes(use.Memory)}
+			}
+		}
+	}
+	return listed, err
+}

@@ -1,0 +1,158 @@
+package sshpool
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"os/user"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/transport"
+)
+
+const defaultTimeout = 10 * time.Second
+
+// Pool is an inventory with its connections. It is safe for concurrent use.
+type Pool struct {
+	fleet *fleet.Fleet
+}
+
+// New validates the config. It connects to each host when that is first needed.
+func New(cfg Config) (*Pool, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	agents, err := agent.NewSupply(cfg.Agents, log)
+	if err != nil {
+		return nil, err
+	}
+	options := fleet.Options{
+		Owner: cfg.Owner, Policy: placement.Policy(cfg.Placement), Agents: agents, Log: log, Progress: cfg.Progress,
+		Dialer: transport.NewDialer(transport.Options{Logger: log, Passphrase: cfg.Passphrase}),
+	}
+	if options.Owner == "" {
+		options.Owner = localUser()
+	}
+	for _, host := range cfg.Hosts {
+		options.Hosts = append(options.Hosts, cfg.hostOptions(host))
+	}
+	return &Pool{fleet: fleet.New(options)}, nil
+}
+
+func localUser() string {
+	if account, err := user.Current(); err == nil && account.Username != "" {
+		return account.Username
+	}
+	return "uid" + strconv.Itoa(os.Getuid())
+}
+
+// hostOptions fills in the defaults, and shares nothing with the caller's config.
+func (c Config) hostOptions(h Host) fleet.HostOptions {
+	site := wire.Site{
+		Name: h.Name, Address: h.Address, CPU: h.CPU, Memory: int64(h.Memory), Scratch: int64(h.Scratch),
+		GPUs: slices.Clone(h.GPUs), DetectGPUs: h.GPUs == nil,
+		StateDir: cmp.Or(h.StateDir, c.StateDir, wire.DefaultStateDir), DataDir: cmp.Or(h.DataDir, c.DataDir), ScratchDir: cmp.Or(h.ScratchDir, c.ScratchDir),
+	}
+	return fleet.HostOptions{
+		Entry: placement.Entry{Site: site, Labels: maps.Clone(h.Labels), Disabled: h.Disabled, Exclusive: h.Exclusive},
+		Target: transport.Target{
+			Name: h.Name, Hostname: cmp.Or(h.Hostname, h.Name), Port: cmp.Or(h.Port, c.SSH.Port), User: cmp.Or(h.User, c.SSH.User),
+			KeyFile: cmp.Or(h.KeyFile, c.SSH.KeyFile), KnownHosts: c.SSH.KnownHosts, Config: c.SSH.Config,
+			OpenSSH: cmp.Or(h.Transport, c.SSH.Transport) == OpenSSH, Timeout: cmp.Or(c.SSH.Timeout, defaultTimeout),
+		},
+		ExtraArgs: slices.Clone(h.ExtraArgs), Env: maps.Clone(h.Env), Wake: slices.Clone(h.Wake),
+	}
+}
+
+// Close ends the connections and every goroutine. Nodes run on until their lease ends.
+func (p *Pool) Close() error { return p.fleet.Close() }
+
+// Owner is the owner of the nodes that this Pool starts.
+func (p *Pool) Owner() string { return p.fleet.Owner }
+
+// ErrNoNode means that a host knows no node by that id, live or ended.
+var ErrNoNode = errors.New("no such node")
+
+// noNodeError keeps the host's words, and is an ErrNoNode.
+type noNodeError struct{ error }
+
+func (e noNodeError) Unwrap() []error { return []error{e.error, ErrNoNode} }
+
+// public gives the errors from below the kinds that this package exports.
+func public(err error) error {
+	if input, ok := errors.AsType[*fleet.InputError](err); ok {
+		return mistake("%v", input)
+	}
+	if wire.HasCode(err, wire.NoNode) {
+		return noNodeError{err}
+	}
+	return err
+}
+
+func mistake(format string, args ...any) error {
+	return &ConfigError{Problems: []string{fmt.Sprintf(format, args...)}}
+}
+
+// hosts finds hosts by name. No names means all.
+func (p *Pool) hosts(names []string) ([]*fleet.Host, error) {
+	if len(names) == 0 {
+		return p.fleet.Hosts, nil
+	}
+	var hosts []*fleet.Host
+	seen := map[string]bool{}
+	for _, name := range names {
+		host := p.fleet.Host(name)
+		if host == nil {
+			return nil, mistake("there is no host %q in the inventory", name)
+		}
+		if !seen[name] {
+			seen[name], hosts = true, append(hosts, host)
+		}
+	}
+	return hosts, nil
+}
+
+// target reads a node id.
+func (p *Pool) target(id elastic.NodeID) (fleet.Target, error) {
+	name, pid, err := splitID(id)
+	if err != nil {
+		return fleet.Target{}, err
+	}
+	hosts, err := p.hosts([]string{name})
+	if err != nil {
+		return fleet.Target{}, err
+	}
+	return fleet.Target{Host: hosts[0], Ref: wire.Ref{PID: pid}}, nil
+}
+
+func splitID(id elastic.NodeID) (host string, pid int, err error) {
+	host, digits, _ := strings.Cut(string(id), ":")
+	number, err := strconv.ParseUint(digits, 10, 31)
+	if host == "" || err != nil {
+		return "", 0, mistake("%q is not a node id, which reads HOST:PID", id)
+	}
+	return host, int(number), nil
+}
+
+func (p *Pool) targets(ids []elastic.NodeID) ([]fleet.Target, error) {
+	targets := make([]fleet.Target, len(ids))
+	for i, id := range ids {
+		var err error
+		if targets[i], err = p.target(id); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
+}

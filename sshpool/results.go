@@ -1,0 +1,64 @@
+package sshpool
+
+import (
+	"context"
+	"io"
+	"net"
+
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/shipment"
+)
+
+// LogOptions say where a node's output goes.
+type LogOptions struct {
+	// Follow goes on until the node has ended, across lost connections.
+	Follow bool
+	// Stdout and Stderr get the worker's streams, byte for byte. Nil discards one.
+	// The output of setup and teardown, and pool's own notes, are on Stderr.
+	Stdout, Stderr io.Writer
+}
+
+// Logs copies a node's output, also after the node has ended.
+func (p *Pool) Logs(ctx context.Context, id elastic.NodeID, options LogOptions) error {
+	target, err := p.target(id)
+	if err != nil {
+		return err
+	}
+	how := fleet.Reading{Stdout: options.Stdout, Stderr: options.Stderr, Follow: options.Follow}
+	if options.Follow {
+		how.Outage = fleet.Forever
+	}
+	return public(p.fleet.ReadLog(ctx, target, how))
+}
+
+// Copy brings a file or a folder from a node's host, also after the node has ended. A
+// relative path starts in the node's workdir. As with cp -r, it goes into dest if that is
+// a folder or ends in a slash, and else becomes dest. Nothing is written outside it.
+func (p *Pool) Copy(ctx context.Context, id elastic.NodeID, path, dest string) error {
+	target, err := p.target(id)
+	if err != nil {
+		return err
+	}
+	if dest == "" {
+		return mistake("a copy needs a destination")
+	}
+	return public(target.Host.Fetch(ctx, wire.FetchArgs{Ref: target.Ref, Path: path}, func(archive io.Reader) error {
+		return shipment.Unpack(archive, path, dest)
+	}))
+}
+
+// Forward leads each of the listener's connections to a port on the node's host; 0 is the
+// node's own. It returns nil when the node ends, and closes the listener.
+func (p *Pool) Forward(ctx context.Context, listener net.Listener, id elastic.NodeID, port int) error {
+	target, err := p.target(id)
+	if err == nil && (port < 0 || port > 65535) {
+		err = mistake("%d is not a port", port)
+	}
+	if err != nil {
+		_ = listener.Close()
+		return err
+	}
+	return public(p.fleet.Forward(ctx, listener, target, port))
+}

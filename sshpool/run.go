@@ -1,0 +1,78 @@
+package sshpool
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+)
+
+// TerminalSize is a terminal's, in characters.
+type TerminalSize struct{ Rows, Columns int }
+
+// RunOptions tie a worker to its caller. All are optional.
+type RunOptions struct {
+	StartOptions
+	// Stdin goes to the first node. Run does not wait for a Read that blocks.
+	Stdin io.Reader
+	// Output is asked, for one node at a time, where that node's streams go. It is also asked
+	// for nodes that then fail to start. Each node's writers are called from one goroutine.
+	Output func(elastic.Node) (stdout, stderr io.Writer)
+	// Ready is called once all nodes are ready.
+	Ready func([]elastic.Node)
+	// Signals are passed to the workers' process groups. One that comes before Ready cancels the start.
+	Signals <-chan os.Signal
+	// Terminal gives the first node a terminal, whose output is all on stdout. Resize changes its size.
+	Terminal *TerminalSize
+	Resize   <-chan TerminalSize
+}
+
+// Run starts nodes in the foreground, and returns them when all have ended. No output is lost
+// or doubled, even across a lost connection: a worker that gets far ahead is held up.
+//
+// A worker's failure is no error. It stops the other nodes, and that node comes first in the
+// result; with no failure a leader comes last. When ctx ends, Run stops the nodes before it returns.
+// Its nodes are never adopted: if the process dies, their lease ends them.
+func (p *Pool) Run(ctx context.Context, w deploy.Worker, options RunOptions) ([]elastic.Node, error) {
+	if options.Queue {
+		return nil, mistake("a run cannot be queued; let it wait for room instead")
+	}
+	job, err := p.job(w, options.StartOptions)
+	if err != nil {
+		return nil, err
+	}
+	if options.Terminal != nil {
+		job.Terminal = new(wire.Terminal(*options.Terminal))
+	}
+	nodes, err := p.fleet.Run(ctx, job, options.foreground())
+	return fleet.Public(nodes), public(err)
+}
+
+func (o RunOptions) foreground() fleet.Foreground {
+	return fleet.Foreground{
+		Stdin: o.Stdin, Signals: o.Signals,
+		Output: func(node fleet.Node) (io.Writer, io.Writer) {
+			if o.Output == nil {
+				return nil, nil
+			}
+			return o.Output(node.Public())
+		},
+		Ready: func(nodes []fleet.Node) {
+			if o.Ready != nil {
+				o.Ready(fleet.Public(nodes))
+			}
+		},
+		Resize: func(ctx context.Context) (wire.Terminal, bool) {
+			select {
+			case size, open := <-o.Resize:
+				return wire.Terminal(size), open
+			case <-ctx.Done():
+				return wire.Terminal{}, false
+			}
+		},
+	}
+}

@@ -1,0 +1,58 @@
+package sshpool
+
+import (
+	"context"
+
+	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
+)
+
+// Target is the size of a group: the live nodes of one owner and worker name. At most one
+// of the three amounts is set; none means an empty group.
+type Target struct {
+	// Nodes is an exact number of nodes.
+	Nodes int
+	// CPU and GPU are totals to reach with no node to spare.
+	CPU, GPU int
+	// Force grows the group although a host that may hold members is silent. If it does
+	// hold some, the group is too large and ordinals are doubled until it is scaled again.
+	Force bool
+}
+
+// Scale brings a group to the target, and returns its members by ordinal. New members take
+// the lowest free ordinals, all or none; the highest go first. Masters that scale at once
+// agree on one result. An empty group's leader is stopped.
+func (p *Pool) Scale(ctx context.Context, w deploy.Worker, target Target) ([]elastic.Node, error) {
+	job, err := p.scaleJob(w, target)
+	if err != nil {
+		return nil, err
+	}
+	members, err := p.fleet.Scale(ctx, job, target.Force)
+	return fleet.Public(members), public(err)
+}
+
+// Keep adopts a group and holds it at the target, or as near as fits, until ctx ends or
+// another master adopts it. It logs the failures that it can try again.
+func (p *Pool) Keep(ctx context.Context, w deploy.Worker, target Target) error {
+	job, err := p.scaleJob(w, target)
+	if err != nil {
+		return err
+	}
+	return public(p.fleet.Keep(ctx, job, target.Force))
+}
+
+func (p *Pool) scaleJob(w deploy.Worker, t Target) (fleet.Job, error) {
+	switch {
+	case min(t.Nodes, t.CPU, t.GPU) < 0:
+		return fleet.Job{}, mistake("a target cannot be negative")
+	case max(t.Nodes, t.CPU, t.GPU) != t.Nodes+t.CPU+t.GPU:
+		return fleet.Job{}, mistake("a target is in nodes, in CPUs or in GPUs, not in several")
+	case t.GPU > 0 && w.Request.GPU == 0 && !w.Request.Exclusive:
+		return fleet.Job{}, mistake("a target in GPUs needs a worker that asks for GPUs")
+	}
+	job, err := p.job(w, StartOptions{Count: t.Nodes})
+	job.Size = placement.Size{Nodes: t.Nodes, CPU: t.CPU, GPU: t.GPU}
+	return job, err
+}

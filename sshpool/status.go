@@ -1,0 +1,201 @@
+package sshpool
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/remote"
+)
+
+// Status is every host at about one moment. Its JSON is that of pool status --json.
+type Status struct {
+	Hosts []HostStatus `json:"hosts"`
+}
+
+// HostState says whether a host takes new nodes.
+type HostState string
+
+// The states of a host.
+const (
+	HostUp HostState = "up"
+	// HostDisabled takes no new nodes: by the config, by a mark, or because its ledger cannot be read.
+	HostDisabled HostState = "disabled"
+	// HostDraining takes no new nodes, and its nodes are to move.
+	HostDraining    HostState = "draining"
+	HostUnreachable HostState = "unreachable"
+)
+
+// HostStatus is one host.
+type HostStatus struct {
+	Name  string    `json:"name"`
+	State HostState `json:"state"`
+	// Reason says why the host is not up.
+	Reason string `json:"reason"`
+	// Labels are the declared ones and, unless that is among them, "gpu" for the model of the cards.
+	Labels map[string]string `json:"labels"`
+	// Total is the capacity. Free is what no node has claimed and no outsider uses; an
+	// unreachable host has nothing free.
+	Total elastic.Resources `json:"total"`
+	Free  elastic.Resources `json:"free"`
+	// Nodes are the live nodes of all accounts.
+	Nodes []elastic.Node `json:"nodes"`
+	GPUs  []GPU          `json:"gpus"`
+	// Use is nil for an unreachable host.
+	Use *HostUse `json:"use"`
+	// SameAs is set on a second name of a machine, which totals must leave out.
+	SameAs string `json:"same_as,omitempty"`
+}
+
+// HostUse is what is really in use on a host, inside the pool or out.
+type HostUse struct {
+	// Load is the load average over a minute.
+	Load       float64       `json:"load"`
+	Memory     elastic.Bytes `json:"memory"`
+	MemorySize elastic.Bytes `json:"memory_size"`
+	// Disk and DiskSize are of the disk that holds the scratch folders.
+	Disk     elastic.Bytes `json:"disk"`
+	DiskSize elastic.Bytes `json:"disk_size"`
+}
+
+// GPUState says whether a card can be had.
+type GPUState string
+
+// The states of a card.
+const (
+	GPUFree GPUState = "free"
+	// GPUTaken is claimed by a node.
+	GPUTaken GPUState = "taken"
+	// GPUOutside is in use by a process outside the pool.
+	GPUOutside GPUState = "outside"
+	// GPUUnknown cannot be read, and is not handed out.
+	GPUUnknown GPUState = "unknown"
+)
+
+// GPU is one card. What its driver does not report is empty or nil.
+type GPU struct {
+	ID    string   `json:"id"`
+	UUID  string   `json:"uuid"`
+	Model string   `json:"model"`
+	State GPUState `json:"state"`
+	// Reason says why the card cannot be read. A card that the inventory declares is handed out all the same.
+	Reason string `json:"reason"`
+	// Outsider is the account that computes on the card outside the pool.
+	Outsider   string           `json:"outsider"`
+	Nodes      []elastic.NodeID `json:"nodes"`
+	Memory     *elastic.Bytes   `json:"memory"`
+	MemoryUsed *elastic.Bytes   `json:"memory_used"`
+	// Utilization is in percent.
+	Utilization *int `json:"utilization"`
+}
+
+// Status asks every host. A host that does not answer is no error: it is [HostUnreachable].
+func (p *Pool) Status(ctx context.Context) (Status, error) {
+	survey := p.fleet.Survey(ctx, p.fleet.Hosts, wire.LookArgs{GPUWait: wire.GPUGlance})
+	if err := ctx.Err(); err != nil {
+		return Status{}, err
+	}
+	// A machine's nodes are listed under its first name, whichever name is in their ids.
+	first := map[*fleet.Host]*fleet.Host{}
+	for _, view := range survey {
+		if first[view.Host] = view.Host; view.SameAs != nil {
+			first[view.Host] = view.SameAs
+		}
+	}
+	nodes := map[*fleet.Host][]fleet.Node{}
+	for _, node := range survey.Nodes() {
+		nodes[first[node.Host]] = append(nodes[first[node.Host]], node)
+	}
+	var status Status
+	for _, view := range survey {
+		status.Hosts = append(status.Hosts, hostStatus(view, nodes[view.Host]))
+	}
+	return status, nil
+}
+
+func hostStatus(view fleet.View, nodes []fleet.Node) HostStatus {
+	entry, shot := view.Host.Entry, view.Snapshot
+	host := HostStatus{Name: view.Host.Name(), Labels: placement.LabelsOf(entry, shot), Nodes: fleet.Public(nodes), GPUs: []GPU{}}
+	host.State, host.Reason = hostState(view)
+	if view.SameAs != nil {
+		host.SameAs = view.SameAs.Name()
+	}
+	if shot == nil {
+		site := entry.Site
+		host.Total = elastic.Resources{CPU: max(site.CPU, 0), Memory: elastic.Bytes(site.Memory), Scratch: elastic.Bytes(site.Scratch), GPUs: slices.Clone(site.GPUs)}
+		for _, id := range site.GPUs {
+			host.GPUs = append(host.GPUs, GPU{ID: id, State: GPUUnknown, Reason: "its host does not answer", Nodes: []elastic.NodeID{}})
+		}
+		return host
+	}
+	room := wire.Unclaimed(shot.Capacity, shot.Claims)
+	host.Total = elastic.Resources{CPU: room.Total.CPU, Memory: elastic.Bytes(room.Total.Memory), Scratch: elastic.Bytes(room.Total.Scratch)}
+	if view.Err == nil {
+		host.Free = elastic.Resources{CPU: room.CPU, Memory: elastic.Bytes(room.Memory), Scratch: elastic.Bytes(room.Scratch), GPUs: room.FreeCards()}
+		host.Use = &HostUse{
+			Load: shot.Load, Memory: elastic.Bytes(shot.MemoryUsed), MemorySize: elastic.Bytes(shot.MemorySize),
+			Disk: elastic.Bytes(shot.DiskUsed), DiskSize: elastic.Bytes(shot.DiskCapacity),
+		}
+	}
+	for _, card := range shot.Capacity.Cards {
+		if view.Err != nil {
+			card = wire.Card{ID: card.ID, UUID: card.UUID, Model: card.Model, Memory: card.Memory, MemoryUsed: wire.Unread, Utilization: wire.Unread, Unreadable: "its host does not answer", Withheld: true}
+		}
+		host.Total.GPUs, host.GPUs = append(host.Total.GPUs, card.ID), append(host.GPUs, gpuStatus(card, nodes, host.Free.GPUs))
+	}
+	return host
+}
+
+func hostState(view fleet.View) (HostState, string) {
+	shot := view.Snapshot
+	switch {
+	case view.Err != nil:
+		return HostUnreachable, remote.Cause(view.Err).Error()
+	case shot.Mark != nil && shot.Mark.Drain:
+		return HostDraining, shot.Mark.Reason
+	case shot.Mark != nil:
+		return HostDisabled, shot.Mark.Reason
+	case view.Host.Entry.Disabled:
+		return HostDisabled, "in the config"
+	case shot.Trouble != "":
+		return HostDisabled, shot.Trouble
+	case view.SameAs != nil:
+		return HostUp, "the same machine as " + view.SameAs.Name()
+	case shot.Capacity.CardsUnknown != "":
+		return HostUp, "GPUs unknown: " + shot.Capacity.CardsUnknown
+	}
+	return HostUp, ""
+}
+
+func gpuStatus(card wire.Card, nodes []fleet.Node, free []string) GPU {
+	gpu := GPU{
+		ID: card.ID, UUID: card.UUID, Model: card.Model, Reason: card.Unreadable, Outsider: card.Outsider, Nodes: []elastic.NodeID{},
+		Memory: ifRead(elastic.Bytes(card.Memory)), MemoryUsed: ifRead(elastic.Bytes(card.MemoryUsed)), Utilization: ifRead(card.Utilization),
+	}
+	for _, node := range nodes {
+		if card.In(node.Grant.GPUs) {
+			gpu.Nodes = append(gpu.Nodes, node.ID())
+		}
+	}
+	switch {
+	case slices.Contains(free, card.ID):
+		gpu.State = GPUFree
+	case len(gpu.Nodes) == 0 && card.Outsider != "":
+		gpu.State = GPUOutside
+	case len(gpu.Nodes) == 0 && card.Withheld:
+		gpu.State = GPUUnknown
+	default:
+		gpu.State = GPUTaken
+	}
+	return gpu
+}
+
+func ifRead[T ~int | ~int64](value T) *T {
+	if value < 0 {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,76 @@
+package sshpool
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+)
+
+// StopOptions shape a stop.
+type StopOptions struct {
+	// Grace is the time between TERM and KILL. Zero gives each node the grace that it
+	// was started with; [deploy.NoGrace] kills at once.
+	Grace time.Duration
+}
+
+func (o StopOptions) args() wire.StopArgs {
+	args := wire.StopArgs{Grace: max(o.Grace, 0), Cause: wire.CauseStop}
+	if o.Grace == 0 {
+		args.Grace = wire.OwnGrace
+	}
+	return args
+}
+
+// Stop ends nodes, leaders last, and returns once all of their processes are gone. It
+// succeeds for a node that has already ended. An id that is no node's signals nothing,
+// and gives [ErrNoNode].
+func (p *Pool) Stop(ctx context.Context, options StopOptions, ids ...elastic.NodeID) error {
+	targets, err := p.targets(ids)
+	if err != nil {
+		return err
+	}
+	_, err = p.fleet.Stop(ctx, targets, options.args())
+	return public(err)
+}
+
+// StopAll stops the nodes of this Pool's owner and account that pass the filter, and returns
+// them as they ended. If a host was silent the error holds an [*elastic.PartialError].
+func (p *Pool) StopAll(ctx context.Context, options StopOptions, filter Filter) ([]elastic.Node, error) {
+	hosts, err := p.hosts(filter.Hosts)
+	if err != nil {
+		return nil, err
+	}
+	filter.Mine = true
+	survey := p.fleet.Survey(ctx, hosts, wire.LookArgs{})
+	var targets []fleet.Target
+	// Queued nodes come first, or they would take the room that the others leave.
+	nodes := slices.DeleteFunc(survey.Nodes(), func(n fleet.Node) bool { return n.Unknown || !filter.passes(p, n) })
+	for _, node := range slices.Backward(nodes) {
+		targets = append(targets, node.Target())
+	}
+	ended, err := p.fleet.Stop(ctx, targets, options.args())
+	slices.Reverse(ended)
+	return fleet.Public(ended), fleet.Join(survey.Partial(), err)
+}
+
+// Wait returns the nodes once all have ended, in the order of the ids. Their hosts must
+// answer when it is called; after that it rides out any outage.
+func (p *Pool) Wait(ctx context.Context, ids ...elastic.NodeID) ([]elastic.Node, error) {
+	targets, err := p.targets(ids)
+	if err != nil {
+		return nil, err
+	}
+	nodes := make([]fleet.Node, len(targets))
+	err = fleet.Join(fleet.Each(targets, func(i int, target fleet.Target) (err error) {
+		nodes[i], err = p.fleet.Wait(ctx, target)
+		return err
+	})...)
+	if ctx.Err() != nil && err != nil {
+		err = ctx.Err()
+	}
+	return fleet.Public(slices.DeleteFunc(nodes, func(n fleet.Node) bool { return n.End == nil })), public(err)
+}
