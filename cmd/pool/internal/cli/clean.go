@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pool/pool/cmd/pool/internal/render"
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool"
+)
+
+func (a *app) cleanCommand() *cobra.Command {
+	var options sshpool.CleanOptions
+	cmd := &cobra.Command{
+		Use:   "clean [HOST...]",
+		Short: "Remove what ended nodes left on hosts",
+		Long: `Remove your account's ended nodes from the hosts: their records, logs and work
+folders, with any results in them. Copy what you want first, with pool cp.`,
+		Example: `pool clean --dry-run
+pool clean --all gpu03`,
+		ValidArgsFunction: a.completeHosts,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if options.Hosts, err = hostNames(args); err != nil {
+				return err
+			}
+			return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
+				leftovers, err := pool.Clean(ctx, options)
+				printErr := a.print(render.Leftovers(leftovers, a.style()))
+				var size elastic.Bytes
+				for _, leftover := range leftovers {
+					size += leftover.Size
+				}
+				switch {
+				case len(leftovers) > 0 && options.DryRun:
+					a.console.Say("would remove %s", size)
+				case len(leftovers) > 0:
+					a.console.Say("removed %s", size)
+				case err == nil:
+					a.console.Say("nothing to remove")
+				}
+				return errors.Join(err, printErr)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only list what would go")
+	cmd.Flags().BoolVar(&options.All, "all", false, "leave the hosts as they were found, with no agent; refused while nodes run")
+	return cmd
+}

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pool/pool/cmd/pool/internal/render"
+	"github.com/pool/pool/sshpool"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "doctor [HOST...]",
+		Short: "Find what is wrong with hosts, and how to fix it",
+		Long: `Check each host, or all in the config, step by step from its name to its login
+profile, and give the fix for each failure. The exit code is 1 if a check fails.`,
+		Example: `pool doctor
+pool doctor -v ann@big:2222`,
+		ValidArgsFunction: a.completeHosts,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, hosts, err := a.configFor(args)
+			if err != nil {
+				return err
+			}
+			return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
+				diagnoses, err := pool.Doctor(ctx, hosts...)
+				if err != nil {
+					return err
+				}
+				if asJSON {
+					err = render.JSON(a.Stdout, map[string]any{"hosts": orEmpty(diagnoses)}, true)
+				} else {
+					err = a.print(render.Diagnoses(diagnoses, a.style()))
+				}
+				return errors.Join(err, verdict(diagnoses))
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func verdict(diagnoses []sshpool.Diagnosis) error {
+	sick := 0
+	for _, d := range diagnoses {
+		if slices.ContainsFunc(d.Checks, func(c sshpool.Check) bool { return c.Result == sshpool.CheckFailed }) {
+			sick++
+		}
+	}
+	if sick == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d of %s failed a check", sick, render.Count(len(diagnoses), "host"))
+}

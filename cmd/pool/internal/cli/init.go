@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pool/pool/cmd/pool/internal/render"
+	"github.com/pool/pool/sshpool"
+)
+
+const (
+	initHead = `# The hosts of a pool. Logins follow your ssh config, and capacity is detected.
+# To hand out less of a host, write its entry as {name: big, cpu: 32, gpus: [0, 1]}.
+`
+	initTail = `
+# Name a worker to start it with: pool start train
+# workers:
+#   train:
+#     command: python train.py
+#     files: [.]
+#     gpu: 1
+`
+	// maxHostFile is far above the size of the most hosts that a config may hold.
+	maxHostFile = 8 << 20
+)
+
+func (a *app) initCommand() *cobra.Command {
+	var (
+		from   string
+		config sshpool.Config
+	)
+	cmd := &cobra.Command{
+		Use:   "init HOST... | --from FILE",
+		Short: "Write a pool.yaml for your hosts",
+		Long: `Look at each host, and write ./pool.yaml, or the file that -c names. A file that
+exists is never overwritten. A host that does not answer is listed all the same.`,
+		Example: `pool init 'gpu[01-04]' ann@big:2222
+pool init --from hosts.txt --user lab`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			listed, err := a.readHostFile(from)
+			if err != nil {
+				return usagef("--from: %w", err)
+			}
+			entries := slices.Concat(a.hostLists, args, listed)
+			if len(entries) == 0 {
+				return usagef("name the hosts, as in: pool init 'gpu[01-04]' ann@big:2222")
+			}
+			if config.Hosts, err = sshpool.ParseHosts(strings.Join(entries, ",")); err != nil {
+				return err
+			}
+			path := cmp.Or(a.configFile, "pool.yaml")
+			if _, err := os.Lstat(path); err == nil {
+				return fmt.Errorf("%s exists, and is left as it is; add the hosts to it, or name another file with -c", path)
+			}
+			config.Owner = a.owner
+			return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
+				status, err := pool.Status(ctx)
+				if err != nil {
+					return err
+				}
+				if err := createFile(path, initYAML(config, entries, status)); err != nil {
+					return err
+				}
+				defer a.adviseAfterInit(path, status)
+				return a.print(render.Status(status, a.style()))
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&from, "from", "", "read hosts from this `FILE`, one a line; - is stdin")
+	flags.StringVar(&config.SSH.User, "user", "", "log in as this `USER`")
+	flags.Func("key-file", "try this private key `FILE` first", parsed(&config.SSH.KeyFile, parseLocalPath))
+	flags.Func("known-hosts", "keep host keys in this `FILE`", parsed(&config.SSH.KnownHosts, parseLocalPath))
+	flags.Func("ssh-config", "read this ssh config `FILE`, or none", parsed(&config.SSH.Config, orWord("none", "none", parseLocalPath)))
+	flags.StringVar((*string)(&config.SSH.Transport), "transport", "", "use this `CLIENT`: builtin, or openssh for the system's ssh")
+	flags.StringVar(&config.StateDir, "state-dir", "", "keep the ledger in this `DIR` on each host (default /var/tmp)")
+	return cmd
+}
+
+// parseLocalPath makes a path absolute, since the config would read it from its own folder.
+func parseLocalPath(text string) (string, error) {
+	if _, err := parseName(text); err != nil {
+		return "", err
+	}
+	return filepath.Abs(expandHome(text))
+}
+
+// readHostFile skips blank lines and comments.
+func (a *app) readHostFile(path string) ([]string, error) {
+	source := a.Stdin
+	switch path {
+	case "":
+		return nil, nil
+	case "-":
+	default:
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		source = file
+	}
+	data, err := io.ReadAll(io.LimitReader(source, maxHostFile+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxHostFile {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxHostFile>>20)
+	}
+	var entries []string
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+		entry, _, _ := strings.Cut(line, "#")
+		if entry = strings.TrimSpace(entry); entry != "" {
+			entries = append(entries, entry)
+		}
+	}
+	return entries, nil
+}
+
+// initYAML keeps each entry as it was typed, so a range stays one line. What was found goes
+// in a comment: declaring it would freeze it.
+func initYAML(config sshpool.Config, entries []string, status sshpool.Status) string {
+	found := map[string]string{}
+	for _, host := range status.Hosts {
+		if found[host.Name] = "not reached yet"; host.State != sshpool.HostUnreachable {
+			found[host.Name] = render.Capacity(host.Total)
+		}
+	}
+	width := 0
+	for _, entry := range entries {
+		width = max(width, len(yamlText(entry)))
+	}
+	var text strings.Builder
+	text.WriteString(initHead + sshYAML(config.SSH) + yamlKeys("", pair{"owner", config.Owner}, pair{"state_dir", config.StateDir}) + "hosts:\n")
+	for _, entry := range entries {
+		names, _ := hostNames([]string{entry}) // They were parsed before.
+		fmt.Fprintf(&text, "  - %-*s  # %s\n", min(width, 32), yamlText(entry), summarize(names, found))
+	}
+	return text.String() + initTail
+}
+
+// summarize says what each kind of host among names has.
+func summarize(names []string, found map[string]string) string {
+	var kinds []string
+	counts := map[string]int{}
+	for _, name := range names {
+		if counts[found[name]]++; counts[found[name]] == 1 {
+			kinds = append(kinds, found[name])
+		}
+	}
+	if len(names) > 1 {
+		for i, kind := range kinds {
+			kinds[i] = render.Count(counts[kind], "host") + ": " + kind
+		}
+	}
+	return strings.Join(kinds, "; ")
+}
+
+// createFile fails if the file exists, and leaves no half of one.
+func createFile(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
+
+func (a *app) adviseAfterInit(path string, status sshpool.Status) {
+	pool := "pool"
+	if a.configFile != "" || os.Getenv("POOL_CONFIG") != "" {
+		pool = render.Command([]string{pool, "-c", path})
+	}
+	if slices.ContainsFunc(status.Hosts, func(host sshpool.HostStatus) bool { return host.State == sshpool.HostUnreachable }) {
+		a.console.Say("wrote %s, but not every host was reached\nto check and add unknown host keys: %[2]s trust\nto see what else is wrong: %[2]s doctor", path, pool)
+		return
+	}
+	a.console.Say("wrote %s; now try: %s run -- hostname", path, pool)
+}

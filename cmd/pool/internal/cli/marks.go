@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pool/pool/sshpool"
+)
+
+const markScope = `The mark is kept on the host, and binds the account that set it; root's binds
+every account.`
+
+func (a *app) enableCommand() *cobra.Command {
+	return a.markCommand(&cobra.Command{
+		Use:     "enable HOST...",
+		Short:   "Let hosts take new nodes again",
+		Long:    "Remove the mark that disable or drain left on hosts.",
+		Example: "pool enable gpu02",
+	}, func(ctx context.Context, pool *sshpool.Pool, hosts []string) error {
+		return pool.Enable(ctx, hosts...)
+	})
+}
+
+func (a *app) disableCommand() *cobra.Command {
+	var reason string
+	cmd := a.markCommand(&cobra.Command{
+		Use:     "disable HOST...",
+		Short:   "Keep new nodes off hosts",
+		Long:    "Keep new nodes off hosts. Those that run there are left alone.\n\n" + markScope,
+		Example: "pool disable gpu02 --reason 'fan replacement'",
+	}, func(ctx context.Context, pool *sshpool.Pool, hosts []string) error {
+		return pool.Disable(ctx, reason, hosts...)
+	})
+	cmd.Flags().StringVar(&reason, "reason", "", "show this `TEXT` in status and in refusals")
+	return cmd
+}
+
+func (a *app) drainCommand() *cobra.Command {
+	var (
+		reason string
+		after  time.Duration
+	)
+	cmd := a.markCommand(&cobra.Command{
+		Use:     "drain HOST...",
+		Short:   "Empty hosts of their nodes",
+		Long:    "Keep new nodes off hosts, and ask the masters of those that run to move them.\n\n" + markScope,
+		Example: "pool drain 'gpu[01-02]' --reason 'driver upgrade' --after 2h",
+	}, func(ctx context.Context, pool *sshpool.Pool, hosts []string) error {
+		return pool.Drain(ctx, reason, after, hosts...)
+	})
+	cmd.Flags().StringVar(&reason, "reason", "", "show this `TEXT` in status and in refusals")
+	cmd.Flags().Func("after", "stop the nodes that are left after this `DURATION`; 0 is now", func(text string) (err error) {
+		// To the library, zero means never.
+		after, err = sshpool.ParseDuration(text)
+		after = max(after, time.Nanosecond)
+		return err
+	})
+	return cmd
+}
+
+func (a *app) markCommand(cmd *cobra.Command, mark func(context.Context, *sshpool.Pool, []string) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = expect(1, unlimited), a.completeHosts
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		hosts, err := hostNames(args)
+		if err != nil {
+			return err
+		}
+		return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
+			return mark(ctx, pool, hosts)
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pool/pool/cmd/pool/internal/render"
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool"
+)
+
+// nodeList is the JSON of a list of nodes.
+type nodeList struct {
+	Nodes       []elastic.Node `json:"nodes"`
+	Unreachable []string       `json:"unreachable"`
+}
+
+func (a *app) psCommand() *cobra.Command {
+	var asJSON bool
+	filter := sshpool.Filter{Usage: true}
+	cmd := &cobra.Command{
+		Use:   "ps",
+		Short: "List the nodes",
+		Long: `List everyone's live nodes. CPU and MEMORY read "really used/claimed".
+Here --owner lists only that owner's nodes.`,
+		Example: `pool ps
+pool ps --all --worker sweep     # and why each one ended
+pool ps --mine --tag project=vision --json`,
+		Args:              expect(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			filter.Owner = a.owner
+			return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
+				nodes, err := pool.Nodes(ctx, filter)
+				list := nodeList{Nodes: orEmpty(nodes), Unreachable: []string{}}
+				if partial, ok := errors.AsType[*elastic.PartialError](err); ok && ctx.Err() == nil {
+					list.Unreachable = partial.Hosts
+					defer a.console.Say("%v", err)
+				} else if err != nil {
+					return err
+				}
+				switch {
+				case asJSON:
+					return render.JSON(a.Stdout, list, true)
+				case len(nodes) > 0:
+					return a.print(render.Nodes(nodes, time.Now(), a.style()))
+				case err == nil:
+					a.console.Say("no nodes")
+				}
+				return nil
+			})
+		},
+	}
+	cmd.Flags().BoolVarP(&filter.Ended, "all", "a", false, "those that ended too")
+	cmd.Flags().BoolVar(&filter.Mine, "mine", false, "your own nodes")
+	a.addFilterFlags(cmd, &filter)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// insistence is how many of a signal it takes to stop the nodes. Those before go to the
+// worker, which may need two Ctrl-Cs for itself, as Jupyter does. Zero means never.
+func insistence(sig os.Signal) int {
+	switch sig {
+	case syscall.SIGINT:
+		return 3
+	case syscall.SIGTERM:
+		return 2
+	case syscall.SIGHUP:
+		return 1
+	}
+	return 0
+}
+
+// relaySignals returns the signals for the workers, until ctx ends or one stops the nodes.
+// After that a signal has its usual effect, and the stop is left to the host.
+func (r *run) relaySignals(ctx context.Context) <-chan os.Signal {
+	const backlog = 8
+	caught, relayed := make(chan os.Signal, backlog), make(chan os.Signal, backlog)
+	signal.Notify(caught, append(endingSignals(), syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)...)
+	r.tasks.Go(func() {
+		defer signal.Stop(caught)
+		seen := map[os.Signal]int{}
+		for {
+			var sig os.Signal
+			select {
+			case <-ctx.Done():
+				return
+			case sig = <-caught:
+			}
+			seen[sig]++
+			ready := r.ready.Load()
+			if !ready || seen[sig] == insistence(sig) {
+				if ready {
+					r.console.Say("stopping")
+				}
+				r.stop(signalError{sig.(syscall.Signal)})
+				return
+			}
+			if sig == syscall.SIGINT && seen[sig] == insistence(sig)-1 {
+				r.console.Say("one more Ctrl-C stops the node")
+			}
+			select {
+			case relayed <- sig:
+			default: // The host is out of reach, and the user must still be able to insist.
+			}
+		}
+	})
+	return relayed
+}

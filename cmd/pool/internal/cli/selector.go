@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pool/pool/cmd/pool/internal/render"
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool"
+)
+
+// addFilterFlags adds the flags that pick nodes by what they are.
+func (a *app) addFilterFlags(cmd *cobra.Command, filter *sshpool.Filter) {
+	flags := cmd.Flags()
+	flags.Func("worker", "the nodes of the worker `NAME`", parsed(&filter.Worker, parseName))
+	flags.Func("tag", "the nodes with the tag `K=V`", func(text string) error {
+		tag, err := parsePair(text)
+		tag.addTo(&filter.Tags)
+		return err
+	})
+	flags.Func("host", "the nodes on these `HOSTS`", appendHosts(&filter.Hosts))
+	completeFlag(cmd, "worker", a.completeWorkers)
+	completeFlag(cmd, "host", a.completeHosts)
+}
+
+// selector picks the user's own nodes, for a command that also takes ids.
+type selector struct {
+	filter sshpool.Filter
+	all    bool
+}
+
+func (a *app) addSelector(cmd *cobra.Command) *selector {
+	s := &selector{filter: sshpool.Filter{Mine: true}}
+	cmd.Flags().BoolVar(&s.all, "all", false, "all of your nodes")
+	a.addFilterFlags(cmd, &s.filter)
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.Args = func(_ *cobra.Command, ids []string) error {
+		switch selects := s.all || s.narrows(); {
+		case selects && len(ids) > 0:
+			return usagef("give either ids or selectors, not both")
+		case !selects && len(ids) == 0:
+			return usagef("say which nodes: ids, --all, --worker, --tag or --host")
+		}
+		return nil
+	}
+	return s
+}
+
+func (s *selector) narrows() bool {
+	return s.filter.Worker != "" || len(s.filter.Tags) > 0 || len(s.filter.Hosts) > 0
+}
+
+func nodeIDs(args []string) []elastic.NodeID {
+	ids := make([]elastic.NodeID, len(args))
+	for i, arg := range args {
+		ids[i] = elastic.NodeID(arg)
+	}
+	return ids
+}
+
+// printIDs writes one id a line, for scripts to pass on.
+func (a *app) printIDs(nodes []elastic.Node) error {
+	var text strings.Builder
+	for _, node := range nodes {
+		text.WriteString(render.Text(string(node.ID)) + "\n")
+	}
+	return a.print(text.String())
+}
+
+// orEmpty keeps a list from being null in JSON.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pool/pool/cmd/pool/internal/render"
+	"github.com/pool/pool/sshpool"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var asJSON, watch bool
+	interval := 2 * time.Second
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the hosts, and what is free on them",
+		Long: `Show each host: its state, the CPUs, memory and GPUs that nodes have claimed,
+and its real load, memory and disk. A host that is down is no error.`,
+		Example: `pool status
+pool status --watch
+pool -H 'gpu[01-04]' status --json`,
+		Args:              expect(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
+				status, err := pool.Status(ctx)
+				switch {
+				case err != nil:
+					return err
+				case watch:
+					return untilInterrupted(ctx, a.watchStatus(ctx, pool, status, interval, asJSON))
+				case asJSON:
+					return render.JSON(a.Stdout, status, true)
+				}
+				return a.print(render.Status(status, a.style()))
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON; with --watch, one line each time")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "redraw until Ctrl-C")
+	cmd.Flags().Func("interval", "with --watch, ask again after this `DURATION` (default 2s)", parsed(&interval, parseTimeout))
+	return cmd
+}
+
+// watchStatus begins with a status in hand, so that any prompt came before the screen is taken.
+func (a *app) watchStatus(ctx context.Context, pool *sshpool.Pool, status sshpool.Status, interval time.Duration, asJSON bool) error {
+	asked := time.Now()
+	show := func() error { return a.print(render.Status(status, a.style()) + "\n") }
+	resized := make(chan os.Signal, 1)
+	switch {
+	case asJSON:
+		show = func() error { return render.JSON(a.Stdout, status, false) }
+	case a.style().Terminal:
+		signal.Notify(resized, syscall.SIGWINCH)
+		defer signal.Stop(resized)
+		fmt.Fprint(a.Stdout, render.EnterScreen)
+		defer fmt.Fprint(a.Stdout, render.LeaveScreen)
+		show = func() error {
+			style := a.style()
+			caption := fmt.Sprintf("%s, every %s; Ctrl-C ends", asked.Format(time.TimeOnly), interval)
+			return a.print(render.Frame(render.Status(status, style), caption, style))
+		}
+	}
+
+	next := time.NewTimer(interval)
+	defer next.Stop()
+	for {
+		err := show()
+		if err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-resized:
+		case <-next.C:
+			if status, err = pool.Status(ctx); err != nil {
+				return err
+			}
+			asked = time.Now()
+			next.Reset(interval)
+		}
+	}
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pool/pool/elastic"
+)
+
+// latestSweep picks, from live and ended nodes, those that a wait would have covered had it
+// been called as the current work began. That work is every batch with a live node, or else
+// the latest batch. Other nodes count if they ended after it began, which is what joins the
+// separate starts of a shell loop, and leaves out the sweeps that were over by then.
+func latestSweep(nodes []elastic.Node) []elastic.Node {
+	if len(nodes) == 0 {
+		return nil
+	}
+	began := map[string]time.Time{}
+	current := map[string]bool{}
+	for _, n := range nodes {
+		batch := batchOf(n)
+		if first, ok := began[batch]; !ok || n.Started.Before(first) {
+			began[batch] = n.Started
+		}
+		if n.State != elastic.Exited {
+			current[batch] = true
+		}
+	}
+	if len(current) == 0 {
+		latest := slices.MaxFunc(nodes, func(a, b elastic.Node) int { return began[batchOf(a)].Compare(began[batchOf(b)]) })
+		current[batchOf(latest)] = true
+	}
+
+	var since time.Time
+	for batch := range current {
+		if since.IsZero() || began[batch].Before(since) {
+			since = began[batch]
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(nodes), func(n elastic.Node) bool {
+		return !current[batchOf(n)] && (n.Ended == nil || !n.Ended.After(since))
+	})
+}
+
+func batchOf(n elastic.Node) string { return cmp.Or(n.Batch, string(n.ID)) }

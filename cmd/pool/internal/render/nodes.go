@@ -1,0 +1,153 @@
+package render
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/elastic"
+)
+
+// Nodes draws a line for each node, with its real use before its claim. Only on a terminal
+// is anything cut, and an id never is.
+func Nodes(nodes []elastic.Node, now time.Time, style Style) string {
+	rows := make([][]line, len(nodes))
+	for i, n := range nodes {
+		worker := n.Worker
+		if n.Ordinal != nil {
+			worker += "#" + strconv.Itoa(*n.Ordinal)
+		}
+		end := now
+		if n.Ended != nil {
+			end = *n.Ended
+		}
+		cpu, memory := useAndClaim(n)
+		rows[i] = []line{
+			paint(bold, string(n.ID)), paint(nodeInk(n), string(n.State)), paint(plain, n.Owner), paint(plain, worker),
+			cpu, memory, paint(plain, idList(n.Resources.GPUs)), paint(plain, shortDuration(end.Sub(n.Started))),
+			paint(plain, remark(n)), paint(plain, pairs(n.Tags)), paint(faint, asWritten(n.Command)),
+		}
+	}
+	dashEmptyCells(rows)
+	return style.print(newTable(2, []column{
+		{title: "ID"}, {title: "STATE"}, {title: "OWNER", least: 6}, {title: "WORKER", least: 8},
+		{title: "CPU", right: true}, {title: "MEMORY", right: true}, {title: "GPUS", least: 7}, {title: "TIME", right: true, spare: true},
+		{title: "NOTE", least: 12}, {title: "TAGS", least: 12, spare: true}, {title: "COMMAND", least: 20, spare: true},
+	}, rows).fit(style.Width).lines())
+}
+
+// Endings says how each of the nodes ended.
+func Endings(nodes []elastic.Node, style Style) string {
+	rows := make([][]line, len(nodes))
+	for i, n := range nodes {
+		rows[i] = []line{paint(bold, string(n.ID)), paint(nodeInk(n), Ending(n))}
+	}
+	return style.print(newTable(2, make([]column, 2), rows).body())
+}
+
+// Ending says why a node ended: "exit 3", or "time (exit 143): it ran for its 2h".
+func Ending(n elastic.Node) string {
+	text := n.Cause
+	if n.ExitCode != nil {
+		if code := "exit " + strconv.Itoa(*n.ExitCode); text == "exit" || text == "" {
+			text = code
+		} else {
+			text += " (" + code + ")"
+		}
+	}
+	if n.Reason != "" {
+		text += ": " + strings.Join(strings.Fields(n.Reason), " ")
+	}
+	return Text(text)
+}
+
+func nodeInk(n elastic.Node) ink {
+	switch {
+	case n.State == elastic.Running:
+		return green
+	case n.State == elastic.Unknown:
+		return red
+	case n.State != elastic.Exited:
+		return yellow
+	case n.Cause == "stop" || n.Cause == "exit" && n.ExitCode != nil && *n.ExitCode == 0:
+		return faint
+	}
+	return red
+}
+
+func useAndClaim(n elastic.Node) (cpu, memory line) {
+	cpuClaim, memoryClaim := strconv.Itoa(n.Resources.CPU), "-"
+	if n.Resources.Memory > 0 {
+		memoryClaim = shortSize(n.Resources.Memory)
+	}
+	if n.Usage == nil {
+		return paint(plain, cpuClaim), paint(plain, memoryClaim)
+	}
+	cpuInk, memoryInk := plain, plain
+	if n.Usage.CPU > float64(n.Resources.CPU)+0.5 {
+		cpuInk = yellow
+	}
+	if n.Resources.Memory > 0 && n.Usage.Memory > n.Resources.Memory {
+		memoryInk = yellow
+	}
+	return join(paint(cpuInk, number(n.Usage.CPU)), paint(faint, "/"+cpuClaim)),
+		join(paint(memoryInk, shortSize(n.Usage.Memory)), paint(faint, "/"+memoryClaim))
+}
+
+func remark(n elastic.Node) string {
+	if n.State == elastic.Exited {
+		return Ending(n)
+	}
+	var parts []string
+	if n.Reason != "" {
+		parts = append(parts, n.Reason)
+	}
+	if n.Port != 0 {
+		parts = append(parts, "port "+strconv.Itoa(n.Port))
+	}
+	if n.Restarts > 0 {
+		parts = append(parts, Count(n.Restarts, "restart"))
+	}
+	if n.Preemptible {
+		parts = append(parts, "preemptible")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// asWritten shows a shell string without the sh that runs it.
+func asWritten(command []string) string {
+	for _, arg := range command {
+		if slices.Equal(command, deploy.Shell(arg)) {
+			return strings.Join(strings.Fields(arg), " ")
+		}
+	}
+	return Command(command)
+}
+
+func pairs(m map[string]string) string {
+	var parts []string
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		parts = append(parts, key+"="+m[key])
+	}
+	return strings.Join(parts, ",")
+}
+
+// dashEmptyCells fills the holes in every column that is shown, so that awk counts fields right.
+func dashEmptyCells(rows [][]line) {
+	shown := map[int]bool{}
+	for _, row := range rows {
+		for i, cell := range row {
+			shown[i] = shown[i] || cell != nil
+		}
+	}
+	for _, row := range rows {
+		for i, cell := range row {
+			if shown[i] && cell == nil {
+				row[i] = paint(faint, "-")
+			}
+		}
+	}
+}
