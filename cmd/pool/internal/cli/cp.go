@@ -15,8 +15,8 @@ func (a *app) cpCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "cp ID:PATH DEST",
 		Short: "Copy files from a node",
-		Long: `Copy a file or folder from a node's work folder, as cp -r would, also after the
-node ended. The PATH . is the whole work folder.`,
+		Long: `Copy a file or folder from a node's host, as cp -r would, also after the node
+ended. A relative PATH starts where the worker did; . is its whole work folder.`,
 		Example: `pool cp gpu01:41872:model.pt .
 pool cp gpu01:41872:. results`,
 		Args: expect(2, 2),

@@ -76,7 +76,7 @@ func printHelp(cmd *cobra.Command, _ []string) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if title := flag.Annotations[sectionKey]; title != nil {
 			list(title[0], flag)
-		} else if flag.Name != "help" && global.Lookup(flag.Name) == nil {
+		} else if flag.Name != "help" && flag.Name != "version" && global.Lookup(flag.Name) == nil {
 			list("Flags", flag)
 		}
 	})

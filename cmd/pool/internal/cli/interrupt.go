@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// patience is how long an interrupted command may clean up before it says that it does.
+// patience is how long an interrupted command cleans up before another signal can kill it.
+// Programs such as timeout send theirs twice: to the process, and to its group.
 const patience = 500 * time.Millisecond
 
 // signalError is the cause of a context that a signal ended.
@@ -33,7 +34,7 @@ func endingSignals() []os.Signal {
 }
 
 // interruptible runs do with a context that the first signal cancels, and waits for it to
-// clean up. A second signal has its usual effect.
+// clean up. A later signal has its usual effect.
 func (a *app) interruptible(ctx context.Context, do func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -46,13 +47,13 @@ func (a *app) interruptible(ctx context.Context, do func(context.Context) error)
 	watcher.Go(func() {
 		select {
 		case sig := <-signals:
-			signal.Stop(signals)
 			cancel(signalError{sig.(syscall.Signal)})
 		case <-done:
 			return
 		}
 		select {
 		case <-time.After(patience):
+			signal.Stop(signals)
 			a.console.Say("cleaning up")
 		case <-done:
 		}

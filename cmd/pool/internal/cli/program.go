@@ -57,6 +57,7 @@ with its share of a host.`,
 pool init 'gpu[01-04],big'       # write pool.yaml
 pool status
 pool run --gpu 1 --file . -- python train.py`,
+		Version:           a.version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},

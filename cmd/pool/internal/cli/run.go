@@ -45,7 +45,7 @@ pool run --forward 8888 -- jupyter lab --port 8888
 pool run -n 4 --per-host 1 -- hostname`,
 	}
 	cmd.Flags().BoolVarP(&flags.tty, "tty", "t", false, "give the worker a terminal")
-	cmd.Flags().Func("fetch", "when it ends, copy `PATH[:DEST]` from its work folder to here", func(text string) error {
+	cmd.Flags().Func("fetch", "when it ends, bring back `PATH[:DEST]` from its work folder", func(text string) error {
 		f, err := parseFetch(text)
 		flags.fetches = append(flags.fetches, f)
 		return err

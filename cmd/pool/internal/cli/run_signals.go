@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // insistence is how many of a signal it takes to stop the nodes. Those before go to the
@@ -22,7 +23,7 @@ func insistence(sig os.Signal) int {
 }
 
 // relaySignals returns the signals for the workers, until ctx ends or one stops the nodes.
-// After that a signal has its usual effect, and the stop is left to the host.
+// Soon after that a signal has its usual effect, and the stop is left to the host.
 func (r *run) relaySignals(ctx context.Context) <-chan os.Signal {
 	const backlog = 8
 	caught, relayed := make(chan os.Signal, backlog), make(chan os.Signal, backlog)
@@ -44,6 +45,10 @@ func (r *run) relaySignals(ctx context.Context) <-chan os.Signal {
 					r.console.Say("stopping")
 				}
 				r.stop(signalError{sig.(syscall.Signal)})
+				select {
+				case <-ctx.Done():
+				case <-time.After(patience):
+				}
 				return
 			}
 			if sig == syscall.SIGINT && seen[sig] == insistence(sig)-1 {

@@ -78,6 +78,15 @@ func TestWaitCountsTheEarlyFailuresOfTheLatestSweepOnly(t *testing.T) {
 	assert.Equal(t, id+"  exit 0", l.pool("wait", "--worker", "sweep"))
 }
 
+func TestWaitDoesNotCountAStartThatWasTriedAgainElsewhere(t *testing.T) {
+	l := newLab(t)
+	for _, count := range []string{"1", "2"} {
+		l.pool("start", "--name", "w"+count, "-n", count, "--setup", `[ "$POOL_HOST" = a ]`, "--", "true")
+		assert.NotContains(t, l.pool("wait", "--worker", "w"+count), "b:")
+	}
+	assert.Regexp(t, `(?m)^b:.* start`, l.pool("ps", "--all"))
+}
+
 func TestLogsFollowUntilTheNodeEnds(t *testing.T) {
 	l := newLab(t)
 	id := l.pool("start", "--", "sh", "-c", `echo one; until [ -e "$0" ]; do sleep 0.05; done; echo two`, l.path("go"))

@@ -62,9 +62,8 @@ func (a *app) watchStatus(ctx context.Context, pool *sshpool.Pool, status sshpoo
 		fmt.Fprint(a.Stdout, render.EnterScreen)
 		defer fmt.Fprint(a.Stdout, render.LeaveScreen)
 		show = func() error {
-			style := a.style()
 			caption := fmt.Sprintf("%s, every %s; Ctrl-C ends", asked.Format(time.TimeOnly), interval)
-			return a.print(render.Frame(render.Status(status, style), caption, style))
+			return a.print(render.StatusFrame(status, caption, a.style()))
 		}
 	}
 

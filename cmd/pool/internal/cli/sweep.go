@@ -44,3 +44,18 @@ func latestSweep(nodes []elastic.Node) []elastic.Node {
 }
 
 func batchOf(n elastic.Node) string { return cmp.Or(n.Batch, string(n.ID)) }
+
+// withoutRetried drops the nodes that failed to start and were replaced on another host:
+// their start did not fail.
+func withoutRetried(nodes []elastic.Node) []elastic.Node {
+	type place struct {
+		batch, worker string
+		ordinal       int
+	}
+	placeOf := func(n elastic.Node) place { return place{batchOf(n), n.Worker, *cmp.Or(n.Ordinal, new(-1))} }
+	filled := map[place]bool{}
+	for _, n := range nodes {
+		filled[placeOf(n)] = filled[placeOf(n)] || n.Cause != "start"
+	}
+	return slices.DeleteFunc(slices.Clone(nodes), func(n elastic.Node) bool { return n.Cause == "start" && filled[placeOf(n)] })
+}

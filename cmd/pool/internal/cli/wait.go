@@ -34,7 +34,9 @@ pool wait --worker sweep && echo all done`,
 			} else {
 				nodes, err = waitForSweep(ctx, pool, selector)
 			}
-			nodes = slices.DeleteFunc(nodes, func(n elastic.Node) bool { return n.State != elastic.Exited })
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
 			return errors.Join(err, a.print(render.Endings(nodes, a.style())), failures(nodes))
 		})
 	}
@@ -52,7 +54,7 @@ func waitForSweep(ctx context.Context, pool *sshpool.Pool, s *selector) ([]elast
 		}
 		return nil, listErr
 	}
-	ended, err := pool.Wait(ctx, idsOf(latestSweep(nodes))...)
+	ended, err := pool.Wait(ctx, idsOf(withoutRetried(latestSweep(nodes)))...)
 	return ended, errors.Join(listErr, err)
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/pool/pool/sshpool"
 )
 
 // EnterScreen and LeaveScreen switch to the alternate screen with no cursor, and back.
@@ -12,22 +14,27 @@ const (
 	LeaveScreen = "\x1b[?25h\x1b[?1049l"
 )
 
-// footLines is how much of a frame's end is kept when it is too tall: the totals are there.
-const footLines = 7
-
-// Frame replaces what is on the screen with text that this package drew, and a caption.
-// It overwrites rather than clears, so nothing flickers, and it never scrolls.
-func Frame(text, caption string, style Style) string {
-	text += style.print([]line{paint(faint, caption).cut(style.width())})
-	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
-	if style.Height > 0 && len(lines) > style.Height {
-		foot := min(footLines, (style.Height-1)/2)
-		head := style.Height - 1 - foot
-		gap := paint(faint, fmt.Sprintf("%s %d more lines", ellipsis, len(lines)-head-foot)).cut(style.width())
-		lines = slices.Concat(lines[:head], []string{strings.TrimSuffix(style.print([]line{gap}), "\n")}, lines[len(lines)-foot:])
+// StatusFrame replaces what is on the screen with a [Status] and a caption. It never
+// scrolls: on a short screen the notes go first, then the last hosts, and the totals stay.
+func StatusFrame(status sshpool.Status, caption string, style Style) string {
+	hosts, totals, notes := statusLines(status, style.width())
+	foot := []line{paint(faint, caption).cut(style.width() - 1)}
+	if style.Height > 0 {
+		room := max(style.Height-len(totals)-len(foot), 1)
+		if notes = notes[:min(len(notes), max(room-len(hosts), 0))]; len(hosts) > room {
+			hosts = append(hosts[:room-1], paint(faint, fmt.Sprintf("%s %d more lines", ellipsis, len(hosts)-room+1)))
+		}
 	}
-	// Erasing after a line that fills the width would take its last character too.
-	return "\x1b[H" + eraseLine + strings.Join(lines, "\r\n"+eraseLine) + "\x1b[J"
+	lines := slices.Concat(hosts, totals, notes, foot)
+	if style.Height > 0 {
+		lines = lines[:min(len(lines), style.Height)]
+	}
+	// Each line is erased first, since erasing after one that fills the width takes its last character.
+	var frame []string
+	for text := range strings.Lines(style.print(lines)) {
+		frame = append(frame, eraseLine+strings.TrimSuffix(text, "\n"))
+	}
+	return "\x1b[H" + strings.Join(frame, "\r\n") + "\x1b[J"
 }
 
 // Prompt shows a command as if it had been typed.

@@ -46,25 +46,27 @@ func statusLayouts() []statusLayout {
 
 // Status draws one aligned line for each host, with what is amiss below it, and the totals.
 func Status(status sshpool.Status, style Style) string {
-	width, sum := style.width(), addUp(status.Hosts)
+	hosts, totals, notes := statusLines(status, style.width())
+	return style.print(slices.Concat(hosts, totals, notes))
+}
+
+func statusLines(status sshpool.Status, width int) (hosts, totals, notes []line) {
+	sum := addUp(status.Hosts)
 	var t *table
 	for _, layout := range statusLayouts() {
 		if t = layout.table(status.Hosts, sum); t.width() <= width {
 			break
 		}
 	}
-	lines := []line{t.header()}
+	hosts = []line{t.header()}
 	for i, host := range status.Hosts {
-		lines = append(lines, hostLines(t, t.rows[i], host, width)...)
+		hosts = append(hosts, hostLines(t, t.rows[i], host, width)...)
 	}
 	rule := paint(faint, strings.Repeat("─", min(t.width(), width)))
-	lines = append(lines, rule, t.align(t.rows[len(status.Hosts)]))
 	if sum.reached > 0 {
-		lines = append(lines, nil)
-		lines = append(lines, wrap(paint(bold, "Free: "), plain, sum.freeText(), width)...)
-		lines = append(lines, legend(status.Hosts, width)...)
+		notes = slices.Concat([]line{nil}, wrap(paint(bold, "Free: "), plain, sum.freeText(), width), legend(status.Hosts, width))
 	}
-	return style.print(lines)
+	return hosts, []line{rule, t.align(t.rows[len(status.Hosts)])}, notes
 }
 
 // statusSum adds up the machines that answered, each once.
@@ -105,7 +107,7 @@ func add(sum *elastic.Resources, r elastic.Resources) {
 func (s statusSum) freeText() string {
 	text := Capacity(s.free)
 	if len(s.free.GPUs) == 0 && len(s.total.GPUs) > 0 {
-		text += ", no GPU"
+		text += ", 0 GPUs"
 	}
 	if s.up < s.hosts {
 		text += ", on the hosts that are up"

@@ -127,9 +127,9 @@ func TestAFrameNeverScrollsAndKeepsTheTotals(t *testing.T) {
 	}
 	for _, height := range []int{1, 2, 5, 24} {
 		style := Style{Terminal: true, Width: 80, Height: height}
-		frame := Frame(Status(status, style), "caption", style)
+		frame := StatusFrame(status, "caption", style)
 		assert.Equal(t, height-1, strings.Count(frame, "\n"))
-		if height == 24 {
+		if height >= 5 {
 			assert.Contains(t, frame, "50/50 up")
 		}
 	}
