@@ -21,6 +21,7 @@ func (c Config) Validate() error {
 	top := under("")
 	c.checkConfigSettings(top)
 	c.SSH.checkConfig(under("ssh."))
+	Host{StateDir: c.StateDir, DataDir: c.DataDir, ScratchDir: c.ScratchDir}.checkConfigDirs(top)
 	if len(c.Hosts) == 0 {
 		top("hosts: there are none; list them in the config file, or name them with -H")
 	} else if len(c.Hosts) > inventory.MaxHosts {

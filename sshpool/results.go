@@ -36,6 +36,7 @@ func (p *Pool) Logs(ctx context.Context, id elastic.NodeID, options LogOptions) 
 // Copy brings a file or a folder from a node's host, also after the node has ended. A
 // relative path starts in the node's workdir. As with cp -r, it goes into dest if that is
 // a folder or ends in a slash, and else becomes dest. Nothing is written outside it.
+// A path that is not there gives an [io/fs.ErrNotExist].
 func (p *Pool) Copy(ctx context.Context, id elastic.NodeID, path, dest string) error {
 	target, err := p.target(id)
 	if err != nil {

@@ -11,6 +11,8 @@ import (
 type link struct {
 	client, server net.Conn // server is nil if the link was silent from the start
 	silent         bool     // guarded by the proxy's mutex
+	closed         chan struct{}
+	closing        sync.Once
 }
 
 // chunk is data on its way. The last one ends the link.
@@ -24,6 +26,7 @@ type chunk struct {
 const chunksInFlight = 4096
 
 func (l *link) close() {
+	l.closing.Do(func() { close(l.closed) })
 	_ = l.client.Close()
 	if l.server != nil {
 		_ = l.server.Close()
@@ -31,7 +34,7 @@ func (l *link) close() {
 }
 
 func (p *Proxy) serve(client net.Conn) {
-	l := &link{client: client}
+	l := &link{client: client, closed: make(chan struct{})}
 	p.locked(func() { p.accepted++; l.silent = p.silent })
 	if !l.silent {
 		server, err := net.Dial("tcp", p.backend)
@@ -96,7 +99,12 @@ func (p *Proxy) receive(l *link, d Direction, from net.Conn, queue chan<- chunk)
 
 func (l *link) deliver(queue <-chan chunk, to net.Conn) {
 	for c := range queue {
-		time.Sleep(time.Until(c.due))
+		if wait := time.Until(c.due); wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-l.closed:
+			}
+		}
 		if _, err := to.Write(c.data); err != nil || c.last {
 			l.close()
 		}

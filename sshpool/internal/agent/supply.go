@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 )
 
 const prebuildAdvice = "prebuild it with `go run github.com/pool/pool/cmd/pool-agents DIR`, and embed that folder as Config.Agents"
@@ -101,10 +103,37 @@ func (s *Supply) fetch(ctx context.Context, arch string) ([]byte, error) {
 		return binary, nil
 	}
 	s.log.InfoContext(ctx, "building the agent for linux/"+arch+"; this is done once, and can take 20 s")
+	unlock, err := lockFolder(ctx, filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if binary, err := os.ReadFile(path); err == nil {
+		return binary, nil
+	}
 	if err := Compile(ctx, arch, path); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(path)
+}
+
+// lockFolder lets one of the masters that start together build for all of them.
+func lockFolder(ctx context.Context, path string) (unlock func(), err error) {
+	if err := os.MkdirAll(path, 0o755); err != nil {
+		return nil, err
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	for errors.Is(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		select {
+		case <-time.After(50 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, errors.Join(ctx.Err(), dir.Close())
+		}
+	}
+	return func() { _ = dir.Close() }, nil
 }
 
 func (s *Supply) cachePath(arch string) (string, error) {

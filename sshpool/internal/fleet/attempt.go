@@ -16,7 +16,6 @@ import (
 // attempt is one try at a plan. It ends with all of its nodes ready, or with none.
 type attempt struct {
 	*start
-	batch string
 	parts []*part
 	// groupVars are the variables that all members share.
 	groupVars map[string]string
@@ -42,7 +41,7 @@ func reservationTerm(host *Host) time.Duration { return 3 * host.Target.Timeout 
 
 // newAttempt notes the plan as pending. The caller holds the planning lock.
 func (s *start) newAttempt(hosts []*Host, shares []placement.Share) *attempt {
-	a := &attempt{start: s, batch: newToken()}
+	a := &attempt{start: s}
 	for _, share := range shares {
 		host := hosts[share.Host]
 		p := &part{host: host, shot: host.State().Snapshot, victims: share.Victims}

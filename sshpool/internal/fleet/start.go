@@ -22,6 +22,7 @@ type start struct {
 	demand *placement.Job
 	// hosts are those that the inventory leaves in the running.
 	hosts []*Host
+	batch string
 	began time.Time
 
 	// passedOver holds the hosts that have refused or failed in this round, and why.
@@ -63,7 +64,7 @@ func (f *Fleet) start(ctx context.Context, job *Job) ([]Node, error) {
 		return nil, err
 	}
 	s := &start{
-		fleet: f, job: job, cargo: loaded, demand: f.demand(job, loaded.files), began: time.Now(),
+		fleet: f, job: job, cargo: loaded, demand: f.demand(job, loaded.files), batch: newToken(), began: time.Now(),
 		passedOver: map[*Host]setback{}, refusals: map[*Host]int{}, cuts: map[*Host]int{}, woken: map[*Host]bool{},
 	}
 	for _, host := range f.Hosts {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
@@ -55,8 +55,7 @@ func (f fetch) fromEach(ctx context.Context, pool *sshpool.Pool, nodes []elastic
 			continue
 		}
 		_ = os.Remove(dir) // Only if it is empty.
-		// A host's error arrives as text.
-		if strings.HasSuffix(err.Error(), syscall.ENOENT.Error()) {
+		if errors.Is(err, fs.ErrNotExist) {
 			missing = append(missing, err)
 		} else {
 			problems = append(problems, err)

@@ -5,7 +5,9 @@ package server
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -55,7 +57,9 @@ func (s *server) fetch(ctx context.Context, stream net.Conn, args wire.FetchArgs
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(node.Workdir, path)
 	}
-	if _, err := os.Stat(path); err != nil {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return &wire.Error{Code: wire.NoFile, Text: path + ": no such file or directory"}
+	} else if err != nil {
 		return err
 	}
 	if err := wire.SendReply(stream, wire.None(false), nil); err != nil {

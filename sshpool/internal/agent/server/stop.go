@@ -69,7 +69,7 @@ func (s *server) orderEnd(ctx context.Context, ref wire.Ref, ending supervisor.E
 }
 
 func (s *server) abort(ctx context.Context, tokens []string) (wire.StartReply, error) {
-	stop := wire.StopArgs{Grace: abortGrace, Cause: wire.CauseStop, Reason: "its start was called off"}
+	stop := wire.StopArgs{Grace: abortGrace, Cause: wire.CauseStart, Reason: "its start was called off"}
 	err := s.ledger.Locked(ledger.LockWait, func() (err error) {
 		for _, token := range tokens {
 			if !ledger.ValidToken(token) {

@@ -71,7 +71,7 @@ func Launch(children *proc.Children, token string) (*Recruit, error) {
 	// One thread of Go keeps it small on a host with hundreds of CPUs.
 	child, err := children.Start(proc.Command{
 		Path: "/proc/self/exe", Args: []string{"pool-agent", SuperviseCommand, token},
-		Env: []string{"GOMAXPROCS=1", "USER=" + os.Getenv("USER"), "PATH=" + os.Getenv("PATH")}, Dir: "/", Files: []*os.File{theirs},
+		Env: overlay(os.Environ(), map[string]string{"GOMAXPROCS": "1"}), Dir: "/", Files: []*os.File{theirs},
 	})
 	_ = theirs.Close()
 	if err == nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 )
 
 // A message is a frame that holds a word, a newline and a gob. The word is the method's
@@ -27,6 +28,9 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Text }
 
+// Is makes a missing path on a host an fs.ErrNotExist.
+func (e *Error) Is(target error) bool { return e.Code == NoFile && target == fs.ErrNotExist }
+
 // Code marks the failures that the master acts on.
 type Code string
 
@@ -34,6 +38,8 @@ type Code string
 const (
 	// NoNode: the ledger knows no such node.
 	NoNode Code = "no-node"
+	// NoFile: the path does not exist.
+	NoFile Code = "no-file"
 	// Superseded: another holder has adopted the group.
 	Superseded Code = "superseded"
 )

@@ -1,0 +1,2 @@
+// Package integration tests the built command and the library against OpenSSH's sshd.
+package integration

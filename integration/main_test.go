@@ -1,0 +1,54 @@
+//go:build linux
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"go.uber.org/goleak"
+)
+
+// poolBinary is the command, built as a user builds it.
+var poolBinary string
+
+var demoOutput []byte
+
+func TestTheDemoShowsRealWorkers(t *testing.T) {
+	assert.Regexp(t, `(?s)pool start.*pool status.*pool stop`, string(demoOutput))
+}
+
+func TestMain(m *testing.M) {
+	os.Exit(buildAndRun(m))
+}
+
+func buildAndRun(m *testing.M) int {
+	dir, err := os.MkdirTemp("", "pool-bin-")
+	if err == nil {
+		defer func() { _ = os.RemoveAll(dir) }()
+		poolBinary = filepath.Join(dir, "pool")
+		build := exec.Command("go", "build", "-o", poolBinary, "../cmd/pool")
+		build.Stderr = os.Stderr
+		err = build.Run()
+	}
+	if err == nil {
+		// The demo has the agent built, which no test's patience should have to cover.
+		demo := exec.Command(poolBinary, "demo")
+		demo.Stderr = os.Stderr
+		demoOutput, err = demo.Output()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "building pool:", err)
+		return 1
+	}
+	code := m.Run()
+	if err := goleak.Find(); code == 0 && err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return code
+}
