@@ -4,10 +4,10 @@ export PATH := $(PATH):$(CURDIR)/.tools/openssh/bin
 PACKAGES ?= ./...
 SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 
-.PHONY: help build demo test lint cross openssh clean
+.PHONY: help build demo test lint cross dist test-install openssh clean
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## build bin/pool
 	go build -o bin/pool ./cmd/pool
@@ -27,6 +27,14 @@ lint: ## run go vet, golangci-lint and shellcheck
 cross: ## check that everything compiles for macOS and arm64
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
+
+# The last v* tag and the distance from it or, before any tag, the commit.
+dist: export VERSION ?= $(shell git describe --match 'v[0-9]*' --tags --always --dirty | sed -e 's/^v//' -e t -e 's/^/0.0.0-g/')
+dist: ## build the release archives and packages into dist/
+	scripts/goreleaser.sh release --snapshot --clean
+
+test-install: dist openssh ## start and stop a node with each way of installing pool
+	scripts/test.sh -tags install -count=1 ./integration/install
 
 openssh: ## fetch sshd and ssh into .tools if this machine lacks them
 	@scripts/fetch-openssh.sh
