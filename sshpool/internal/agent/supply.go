@@ -111,8 +111,10 @@ func (s *Supply) fetch(ctx context.Context, arch string) ([]byte, error) {
 	if binary, err := os.ReadFile(path); err == nil {
 		return binary, nil
 	}
-	if err := Compile(ctx, arch, path); err != nil {
-		return nil, err
+	if err := Compile(ctx, arch, path); ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
+		return nil, fmt.Errorf("%w\nwhere Go cannot build it, use a release build of pool, or %s", err, prebuildAdvice)
 	}
 	return os.ReadFile(path)
 }
