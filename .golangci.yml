@@ -118,5 +118,6 @@ issues:
   max-same-issues: 0
 
 run:
+  build-tags: [install]
   allow-parallel-runners: true
   relative-path-mode: cfg

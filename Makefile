@@ -34,6 +34,7 @@ dist: ## build the release archives and packages into dist/
 	scripts/goreleaser.sh release --snapshot --clean
 
 test-install: dist openssh ## start and stop a node with each way of installing pool
+	go mod download
 	scripts/test.sh -tags install -count=1 ./integration/install
 
 openssh: ## fetch sshd and ssh into .tools if this machine lacks them

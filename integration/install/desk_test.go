@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pool/pool/internal/sshdlab"
+	_ "github.com/pool/pool/sshpool" // This has go test fetch the modules that a desk cannot.
 )
 
 const (
@@ -108,8 +109,9 @@ func (d *desk) newModule(sources ...string) {
 	for _, source := range sources {
 		require.NoError(d.t, os.CopyFS(d.dir, os.DirFS(filepath.Join("testdata", source))))
 	}
-	d.run("go", "mod", "init", "master")
-	d.run("go", "mod", "edit", "-require="+module+"@v0.0.0", "-replace="+module+"="+checkout(d.t))
+	// With the checkout's requirements and sums, Go has no other module to look up.
+	d.run("cp", filepath.Join(checkout(d.t), "go.mod"), filepath.Join(checkout(d.t), "go.sum"), ".")
+	d.run("go", "mod", "edit", "-module=master", "-require="+module+"@v0.0.0", "-replace="+module+"="+checkout(d.t))
 }
 
 // runMaster runs a build of testdata/plain, and returns its log.

@@ -23,7 +23,7 @@ func hostileSettings() []string {
 func TestAPlainImport(t *testing.T) {
 	builder := newDesk(t)
 	builder.newModule("plain")
-	builder.run("go", "build", "-mod=mod", "-o", "master", ".")
+	builder.run("go", "build", "-o", "master", ".")
 	master := builder.path("master")
 
 	t.Run("builds its agent whatever the environment says, and only once", func(t *testing.T) {

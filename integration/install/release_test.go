@@ -132,7 +132,7 @@ func makeWritable(dir string) error {
 }
 
 func TestALibraryUserWithGeneratedAgentsNeedsNoGo(t *testing.T) {
-	builder := newDesk(t).with("GOFLAGS=-mod=mod")
+	builder := newDesk(t)
 	builder.newModule("plain", "prebuilt")
 	builder.run("go", "generate")
 	builder.run("go", "build", "-o", "master", ".")
