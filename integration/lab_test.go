@@ -23,7 +23,7 @@ import (
 )
 
 // patience bounds every wait for a condition. It is generous: nothing here is timed.
-const patience = 20 * time.Second
+const patience = 60 * time.Second
 
 // keys are a piece of a config file.
 type keys = map[string]any

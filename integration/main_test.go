@@ -23,6 +23,10 @@ func TestTheDemoShowsRealWorkers(t *testing.T) {
 }
 
 func TestMain(m *testing.M) {
+	if role := os.Getenv(roleVariable); role != "" {
+		fmt.Fprintln(os.Stderr, playRole(role))
+		os.Exit(1)
+	}
 	os.Exit(buildAndRun(m))
 }
 

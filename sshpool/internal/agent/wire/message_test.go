@@ -1,0 +1,49 @@
+package wire
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestAReplyKeepsItsBytesAndItsErrorCode(t *testing.T) {
+	var link bytes.Buffer
+	sent := Spec{Command: []string{"\xff\x00", ""}}
+	require.NoError(t, Send(&link, Heartbeat, None(false)))
+	require.NoError(t, SendReply(&link, sent, nil))
+	require.NoError(t, SendReply(&link, nil, fmt.Errorf("wrapped: %w", &Error{Code: NoNode, Text: "gone"})))
+	got, err := ReceiveReply[Spec](&link)
+	require.NoError(t, err)
+	assert.Equal(t, sent, got)
+	_, err = ReceiveReply[Spec](&link)
+	assert.True(t, HasCode(err, NoNode))
+	assert.EqualError(t, err, "wrapped: gone")
+}
+
+func TestAFrameOverTheLimitIsRefusedUnread(t *testing.T) {
+	_, err := ReadFrame(strings.NewReader("\xff\xff\xff\xff"))
+	assert.ErrorContains(t, err, "over the limit")
+}
+
+// A host is not trusted to send sense, and what it sends goes on into the arithmetic.
+func FuzzSnapshotReply(f *testing.F) {
+	var seed bytes.Buffer
+	require.NoError(f, SendReply(&seed, Snapshot{Capacity: capacity(4, "0"), Claims: []Node{
+		{Claim: Claim{Phase: Queued, Want: Want{CPU: 1, GPU: 1, GPUShare: 2, GPUModel: "a"}}}, {Claim: Claim{Grant: Grant{CPU: 1, GPUs: []string{"0"}}}},
+	}}, nil))
+	f.Add(seed.Bytes())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		shot, err := ReceiveReply[Snapshot](bytes.NewReader(data))
+		if err != nil {
+			return
+		}
+		room := Available(shot.Capacity, shot.Claims)
+		if grant, refusal := room.Offer(Want{GPU: 1}, Tenant{}, 1); refusal == "" {
+			require.LessOrEqual(t, grant.CPU, shot.Capacity.CPU)
+		}
+	})
+}
