@@ -37,3 +37,11 @@ func (e *PartialError) Error() string {
 
 // Unwrap returns the hosts' failures.
 func (e *PartialError) Unwrap() error { return e.Err }
+
+// silentHosts parts a list's error into the hosts that it lacks, and a failure to list at all.
+func silentHosts(err error) ([]string, error) {
+	if partial, ok := errors.AsType[*PartialError](err); ok && !errors.Is(err, ErrSuperseded) {
+		return partial.Hosts, nil
+	}
+	return nil, err
+}

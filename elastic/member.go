@@ -1,0 +1,61 @@
+package elastic
+
+import "time"
+
+// order is one node to create.
+type order struct {
+	// reason is the waiting request that it is for; ask is that grown to the policy's NodeSize.
+	reason, ask Request
+	// expected is the guess at its resources.
+	expected Resources
+}
+
+// member is a node with what the Scaler knows of it. A Create that has not returned is a member
+// too, Starting and with no ID; if its outcome is lost, it is Unknown.
+type member struct {
+	Node
+	// seq orders members by when the Scaler first knew of them.
+	seq tick
+	// order is nil for a node that this Run did not create.
+	order *order
+
+	joined bool
+	load   Load
+	// absentSince is when a running node last could have joined; idleSince when it was last needed.
+	absentSince, idleSince time.Time
+	// busyAt is when it last had work. lostAt is when it became Unknown.
+	busyAt, lostAt time.Time
+
+	cordoned, retired bool
+	// inCall is set while the queue or the Factory is being called about it, and leaving
+	// if that call is to stop it. A call that failed is not repeated before retryAt.
+	inCall, leaving bool
+	retryAt         time.Time
+}
+
+// writtenOff reports whether the node must have stopped itself by now.
+func (m *member) writtenOff(now time.Time) bool {
+	return m.State == Unknown && m.Expiry > 0 && now.Sub(m.lostAt) >= m.Expiry
+}
+
+func (m *member) going() bool { return m.leaving || m.retired || m.State == Stopping }
+
+func (m *member) arriving() bool {
+	return m.State == Queued || m.State == Starting || (m.State == Running && !m.joined && !m.going())
+}
+
+// mustMove says why the node has to go whatever the demand, or nothing. Only inherited nodes
+// count as outdated: were a worker's files to change all the time, each start would outdate the last.
+func (m *member) mustMove() string {
+	switch {
+	case m.State != Running:
+		return ""
+	case m.Draining:
+		return "its host is draining"
+	case m.Outdated && m.order == nil:
+		return "it runs an older worker"
+	case m.cordoned:
+		return "it was cordoned"
+	}
+	return ""
+}

@@ -1,0 +1,207 @@
+package elastic
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// tick orders what the Scaler learns. Lists, events and the results of calls overtake each
+// other, and a clock may not move between two of them.
+type tick int
+
+const (
+	// youth is how long a node that has had no work must live for its end not to count as a failed start.
+	youth = 10 * time.Second
+	// assumedExpiry stands in while no node has shown its own.
+	assumedExpiry = 5 * time.Minute
+)
+
+// roster is the Scaler's picture of its nodes. Only the goroutine of Run uses it.
+type roster struct {
+	policy Policy
+	clock  tick
+
+	nodes map[NodeID]*entry
+	// creates are the members that have no ID.
+	creates []*entry
+	// ended keeps late news from bringing a node back.
+	ended    map[NodeID]ending
+	setbacks map[shape]setback
+
+	// silent holds the hosts that the latest list lacked.
+	silent           []string
+	starts, rangeCPU int
+	expiry           time.Duration
+}
+
+// entry is a member with what only the bookkeeping needs.
+type entry struct {
+	member
+	// heard is the latest news of it.
+	heard     tick
+	createdAt time.Time
+}
+
+type ending struct {
+	heard tick
+	at    time.Time
+}
+
+func newRoster(policy Policy) *roster {
+	return &roster{policy: policy, nodes: map[NodeID]*entry{}, ended: map[NodeID]ending{}, setbacks: map[shape]setback{}}
+}
+
+func (r *roster) tick() tick {
+	r.clock++
+	return r.clock
+}
+
+// listed takes in a list that was asked for at began. Whatever was heard since is newer.
+func (r *roster) listed(nodes []Node, silent []string, began tick) {
+	r.silent = silent
+	shown := map[NodeID]bool{}
+	for _, node := range nodes {
+		shown[node.ID] = true
+		if e := r.nodes[node.ID]; (e == nil || e.heard < began) && r.ended[node.ID].heard < began {
+			r.saw(node)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.nodes)) {
+		switch e := r.nodes[id]; {
+		case shown[id] || e.heard > began:
+		case slices.Contains(silent, e.Host):
+			lost := e.Node
+			lost.State = Unknown
+			r.saw(lost)
+		default:
+			r.gone(e.Node)
+		}
+	}
+	if len(silent) == 0 {
+		r.creates = slices.DeleteFunc(r.creates, func(c *entry) bool { return c.State == Unknown && c.heard < began })
+	}
+}
+
+func (r *roster) happened(event Event) {
+	if _, ended := r.ended[event.Node.ID]; ended {
+		return
+	}
+	e := r.nodes[event.Node.ID]
+	if event.Kind == NodeExited {
+		r.gone(event.Node)
+	} else if e == nil || event.Kind != NodeStarted {
+		r.saw(event.Node)
+	}
+}
+
+func (r *roster) saw(node Node) *entry {
+	e, now := r.nodes[node.ID], time.Now()
+	if e == nil {
+		e = &entry{member: member{seq: r.tick()}}
+		r.nodes[node.ID] = e
+		delete(r.ended, node.ID)
+	}
+	if node.State != e.State {
+		e.absentSince, e.idleSince, e.lostAt = now, now, now
+		if node.State == Unknown {
+			r.policy.Logger.Warn("lost contact with node "+string(node.ID), "expiry", node.Expiry)
+		}
+	}
+	e.Node, e.heard, r.expiry = node, r.tick(), max(r.expiry, node.Expiry)
+	return e
+}
+
+// gone records the end of a node, whoever caused it.
+func (r *roster) gone(node Node) {
+	e := r.nodes[node.ID]
+	delete(r.nodes, node.ID)
+	r.ended[node.ID] = ending{r.tick(), time.Now()}
+	if e == nil || (e.order == nil && r.mayBeCreating(e)) {
+		return
+	}
+	// What it held may be just what a request lacked.
+	maps.DeleteFunc(r.setbacks, func(_ shape, s setback) bool { return s.full })
+	if e.going() {
+		return
+	}
+	r.policy.Logger.Warn("node "+string(e.ID)+" has ended", describeEnd(node)...)
+	if e.order != nil && e.busyAt.IsZero() && time.Since(e.createdAt) < youth {
+		r.setBack(e, nil)
+	}
+}
+
+func describeEnd(node Node) (attrs []any) {
+	if node.Cause != "" {
+		attrs = append(attrs, "cause", node.Cause)
+	}
+	if node.ExitCode != nil {
+		attrs = append(attrs, "code", *node.ExitCode)
+	}
+	return attrs
+}
+
+// launched records the beginning of a Create.
+func (r *roster) launched(o order) *entry {
+	c := &entry{member: member{Node: Node{State: Starting, Resources: o.expected}, seq: r.tick(), order: &o}}
+	r.creates, r.starts = append(r.creates, c), r.starts+1
+	return c
+}
+
+func (r *roster) created(c *entry, node Node) {
+	r.forget(c)
+	if ask := c.order.ask; ask.MaxCPU > ask.CPU {
+		r.rangeCPU = node.Resources.CPU
+	}
+	key := shapeOf(c.order.reason)
+	if s, ok := r.setbacks[key]; ok && s.at < c.seq {
+		if s.probing = false; s.full {
+			delete(r.setbacks, key)
+		} else {
+			r.setbacks[key] = s
+		}
+	}
+	if r.ended[node.ID].heard > c.seq {
+		r.policy.Logger.Warn("node " + string(node.ID) + " ended as soon as it was ready")
+		r.setBack(c, nil)
+		return
+	}
+	e := r.nodes[node.ID]
+	if e == nil || e.State == Starting || e.State == Queued {
+		e = r.saw(node)
+	}
+	e.seq, e.order, e.createdAt = c.seq, c.order, time.Now()
+}
+
+// failed records a Create's error, and reports whether that is news.
+func (r *roster) failed(c *entry, err error) bool {
+	if errors.Is(err, ErrOutcomeUnknown) {
+		c.State, c.lostAt, c.Expiry, c.heard = Unknown, time.Now(), cmp.Or(r.expiry, assumedExpiry), r.tick()
+	} else {
+		r.forget(c)
+	}
+	if errors.Is(err, ErrNoCapacity) || errors.Is(err, ErrUnsatisfiable) {
+		r.starts--
+	}
+	before := r.setbacks[shapeOf(c.order.reason)]
+	after := r.setBack(c, err)
+	return after.at != before.at && (!before.full || !after.full)
+}
+
+func (r *roster) forget(c *entry) {
+	r.creates = slices.DeleteFunc(r.creates, func(other *entry) bool { return other == c })
+}
+
+func (r *roster) setBack(e *entry, err error) setback {
+	key := shapeOf(e.order.reason)
+	r.setbacks[key] = r.setbacks[key].after(err, e.seq, r.tick(), time.Now(), r.policy.Backoff)
+	return r.setbacks[key]
+}
+
+// mayBeCreating reports whether a node that nobody has claimed may be that of a Create under
+// way. The Create then stands for it, so that it is not counted twice.
+func (r *roster) mayBeCreating(e *entry) bool {
+	return slices.ContainsFunc(r.creates, func(c *entry) bool { return c.State == Starting && c.seq < e.seq })
+}

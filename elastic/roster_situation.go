@@ -1,0 +1,93 @@
+package elastic
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// situation brings the roster up to date with the queue's answer, nil if it gave none, and
+// copies out what decide needs.
+func (r *roster) situation(demand *Demand) situation {
+	s := situation{now: time.Now(), policy: r.policy, blind: demand == nil, starts: r.starts, rangeCPU: r.rangeCPU, setbacks: r.setbacks}
+	byAge := func(a, b *entry) int { return cmp.Compare(a.seq, b.seq) }
+	for _, e := range slices.SortedFunc(maps.Values(r.nodes), byAge) {
+		if e.order == nil && r.mayBeCreating(e) {
+			continue
+		}
+		r.resolveLostCreate(e)
+		if demand != nil {
+			r.noteLoad(e, *demand, s.now)
+		} else {
+			e.absentSince = s.now
+		}
+		s.members = append(s.members, e.member)
+	}
+	for _, c := range r.creates {
+		s.members = append(s.members, c.member)
+	}
+	if demand != nil {
+		s.waiting, s.minNodes, s.members = demand.Waiting, demand.MinNodes, append(s.members, r.hidden(demand.Joined)...)
+		r.prune(demand.Joined, s.now)
+	}
+	return s
+}
+
+// resolveLostCreate takes a node that nobody has claimed for that of a Create whose outcome was unknown.
+func (r *roster) resolveLostCreate(e *entry) {
+	at := slices.IndexFunc(r.creates, func(c *entry) bool { return c.State == Unknown && c.seq < e.seq })
+	if e.order == nil && at >= 0 {
+		e.order = r.creates[at].order
+		r.forget(r.creates[at])
+	}
+}
+
+func (r *roster) noteLoad(e *entry, demand Demand, now time.Time) {
+	load, joined := demand.Joined[e.ID]
+	if joined = joined || (demand.Anonymous && e.State == Running); joined {
+		e.absentSince = now
+	}
+	if !e.joined {
+		e.idleSince = now
+	}
+	if e.joined, e.load = joined, load; load.Busy {
+		load.LastBusy = now
+	}
+	if load.LastBusy.After(e.busyAt) {
+		e.busyAt = load.LastBusy
+	}
+	if e.busyAt.After(e.idleSince) {
+		e.idleSince = e.busyAt
+	}
+	if e.order == nil || !joined || (e.busyAt.IsZero() && now.Sub(e.createdAt) < youth) {
+		return
+	}
+	// A node that was started after a failure, and works, ends the back-off.
+	if key := shapeOf(e.order.reason); r.setbacks[key].at < e.seq {
+		delete(r.setbacks, key)
+	}
+}
+
+// hidden are the nodes that the queue knows and a partial list does not: those of an earlier
+// master, on hosts that this one has not heard from.
+func (r *roster) hidden(joined map[NodeID]Load) (members []member) {
+	if len(r.silent) == 0 {
+		return nil
+	}
+	for _, id := range slices.Sorted(maps.Keys(joined)) {
+		if _, ended := r.ended[id]; r.nodes[id] == nil && !ended {
+			members = append(members, member{Node: Node{ID: id, State: Unknown}, joined: true, load: joined[id]})
+		}
+	}
+	return members
+}
+
+func (r *roster) prune(joined map[NodeID]Load, now time.Time) {
+	maps.DeleteFunc(r.setbacks, func(_ shape, s setback) bool { return now.Sub(s.until) > forgetAfter })
+	maps.DeleteFunc(r.ended, func(id NodeID, end ending) bool {
+		_, lingers := joined[id]
+		return !lingers && now.Sub(end.at) > forgetAfter
+	})
+	r.creates = slices.DeleteFunc(r.creates, func(c *entry) bool { return c.writtenOff(now) })
+}

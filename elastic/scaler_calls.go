@@ -1,0 +1,155 @@
+package elastic
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// tell has Run's goroutine apply a call's result. An err that is ErrSuperseded ends Run instead.
+func (r *run) tell(ctx context.Context, err error, apply func()) {
+	news := func() error {
+		if errors.Is(err, ErrSuperseded) {
+			return err
+		}
+		if ctx.Err() == nil {
+			apply()
+		}
+		return nil
+	}
+	select {
+	case r.news <- news:
+	case <-ctx.Done():
+	}
+}
+
+func (r *run) watch(ctx context.Context) {
+	watcher, ok := r.factory.(Watcher)
+	if r.watching = ok; !ok {
+		return
+	}
+	r.calls.Go(func() {
+		err := watcher.Watch(ctx, func(event Event) { r.tell(ctx, nil, func() { r.happened(event) }) })
+		r.tell(ctx, err, func() {
+			if r.watching = false; !errors.Is(err, errors.ErrUnsupported) {
+				r.complain(ctx, "polling the nodes, as they cannot be watched", err)
+			}
+		})
+	})
+}
+
+func (r *run) relist(ctx context.Context) {
+	every := r.policy.Interval
+	if r.watching && !r.frozen() {
+		every *= relistEvery
+	}
+	if r.listing || time.Since(r.listedAt) < every {
+		return
+	}
+	r.listing, r.listedAt = true, time.Now()
+	began := r.tick()
+	r.calls.Go(func() {
+		nodes, err := r.factory.Nodes(ctx)
+		silent, err := silentHosts(err)
+		r.tell(ctx, err, func() {
+			r.listing = false
+			if r.complain(ctx, "cannot list the nodes", err); err == nil {
+				r.listed(nodes, silent, began)
+				r.unheard = slices.DeleteFunc(r.unheard, func(host string) bool { return !slices.Contains(silent, host) })
+			}
+		})
+	})
+}
+
+func (r *run) start(ctx context.Context, o order) {
+	c, log := r.launched(o), r.policy.Logger
+	r.calls.Go(func() {
+		node, err := r.factory.Create(ctx, o.ask)
+		r.tell(ctx, err, func() {
+			switch {
+			case err == nil:
+				log.InfoContext(ctx, "started node "+string(node.ID))
+				r.created(c, node)
+			case !r.failed(c, err):
+			case errors.Is(err, ErrNoCapacity):
+				log.InfoContext(ctx, "waiting for room: "+err.Error())
+			default:
+				log.WarnContext(ctx, "cannot start a node: "+err.Error())
+				if rejecter, ok := r.queue.(Rejecter); ok && errors.Is(err, ErrUnsatisfiable) {
+					r.calls.Go(func() { rejecter.Reject(ctx, o.reason, err) })
+				}
+			}
+		})
+	})
+}
+
+func (r *run) cordon(ctx context.Context, e *entry) {
+	cordoner, ok := r.queue.(Cordoner)
+	if !ok {
+		return
+	}
+	id := e.ID
+	e.inCall = true
+	r.calls.Go(func() {
+		err := cordoner.Cordon(ctx, id)
+		r.tell(ctx, nil, func() {
+			e.cordoned = err == nil
+			r.endCall(ctx, e, "cannot cordon a node", err)
+		})
+	})
+}
+
+// stop retires the node, unless an earlier stop got that far, and shuts it down.
+func (r *run) stop(ctx context.Context, e *entry, d departure) {
+	e.inCall, e.leaving = true, true
+	if e.retired {
+		r.shutDown(ctx, e)
+		return
+	}
+	r.calls.Go(func() {
+		err := r.queue.Retire(ctx, d.id)
+		r.tell(ctx, nil, func() { r.retired(ctx, e, d, err) })
+	})
+}
+
+func (r *run) retired(ctx context.Context, e *entry, d departure, err error) {
+	switch now := time.Now(); {
+	case errors.Is(err, ErrBusy):
+		e.busyAt, e.absentSince = now, now
+		r.endCall(ctx, e, "cannot retire a node", nil)
+		e.retryAt = now.Add(r.policy.Interval)
+		return
+	case err != nil:
+		r.endCall(ctx, e, "cannot retire a node", err)
+		return
+	case d.fault:
+		r.policy.Logger.WarnContext(ctx, "stopping node "+string(d.id)+": "+d.why)
+		if e.order != nil {
+			r.setBack(e, nil)
+		}
+	default:
+		r.policy.Logger.InfoContext(ctx, "stopping node "+string(d.id)+": "+d.why)
+	}
+	e.retired = true
+	r.shutDown(ctx, e)
+}
+
+func (r *run) shutDown(ctx context.Context, e *entry) {
+	node := e.Node
+	r.calls.Go(func() {
+		err := r.factory.Shutdown(ctx, node.ID)
+		r.tell(ctx, err, func() {
+			if r.endCall(ctx, e, "cannot stop a node", err); err == nil {
+				r.gone(node)
+			}
+		})
+	})
+}
+
+func (r *run) endCall(ctx context.Context, e *entry, subject string, err error) {
+	r.complain(ctx, subject, err)
+	if e.inCall, e.leaving = false, false; err != nil {
+		e.retryAt = time.Now().Add(5 * r.policy.Backoff)
+	}
+}

@@ -1,0 +1,39 @@
+package elastic
+
+import (
+	"errors"
+	"time"
+)
+
+// setback is the recent failure of one shape of request. Each shape has its own, so that
+// broken GPU hosts delay no CPU work.
+type setback struct {
+	// at is when the latest failure became known, and until is the end of the wait that it set.
+	at    tick
+	until time.Time
+	wait  time.Duration
+	// probing allows one Create at a time, until one succeeds.
+	probing bool
+	// full is set when only capacity was lacking.
+	full bool
+}
+
+// forgetAfter drops a setback whose request has not been tried again.
+const forgetAfter = 5 * time.Minute
+
+// after is the setback once a start that began at launched has failed. Starts that were under
+// way together count as one failure, unless a later one is graver.
+func (s setback) after(err error, launched, at tick, now time.Time, backoff time.Duration) setback {
+	full, graver := errors.Is(err, ErrNoCapacity), s.full && !errors.Is(err, ErrNoCapacity)
+	if launched < s.at && !graver {
+		return s
+	}
+	wait := min(max(2*s.wait, backoff), 60*backoff)
+	switch {
+	case errors.Is(err, ErrUnsatisfiable):
+		wait = 60 * backoff
+	case full:
+		wait = min(wait, 10*backoff)
+	}
+	return setback{at: at, until: now.Add(wait), wait: wait, probing: true, full: full}
+}
