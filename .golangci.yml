@@ -91,8 +91,9 @@ linters:
         - {pattern: '^(fmt\.Print(|f|ln)|print|println|log\.(Print|Fatal).*)$', msg: write to the writer or logger that was given}
     gosec:
       # pool runs the commands, and opens the paths, that its user names; its claims are world-readable
-      # by design; and sizes, pids and modes cross integer types at every system call.
-      excludes: [G104, G115, G204, G301, G302, G304, G306, G702, G703]
+      # by design; sizes, pids and modes cross integer types at every system call; math/rand only
+      # spreads choices; and G602 cannot follow a length through a call.
+      excludes: [G104, G115, G204, G301, G302, G304, G306, G404, G602, G702, G703]
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -118,6 +119,6 @@ issues:
   max-same-issues: 0
 
 run:
-  build-tags: [install]
+  build-tags: [bench, install]
   allow-parallel-runners: true
   relative-path-mode: cfg

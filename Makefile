@@ -4,7 +4,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/openssh/bin
 PACKAGES ?= ./...
 SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 
-.PHONY: help build demo test lint cross dist test-install openssh clean
+.PHONY: help build demo test stress fuzz bench lint cross dist test-install openssh clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -16,7 +16,17 @@ demo: build ## start a lab on loopback, run workers in it, and leave nothing
 	bin/pool demo
 
 test: openssh ## run every test with the race detector (PACKAGES=./sshpool/... for fewer)
-	scripts/test.sh -race -count=1 $(PACKAGES)
+	scripts/test.sh -race -count=1 -parallel 4 $(PACKAGES)
+
+stress: openssh ## 10,000 operations under faults (SEED=7 for another run)
+	go test -count=1 -timeout 2h -v ./integration -run FourMasters -stress.ops 10000 -stress.seed $(or $(SEED),1)
+
+fuzz: ## fuzz each parser (FUZZTIME=10m for longer)
+	scripts/fuzz.sh $(or $(FUZZTIME),20s)
+
+bench: openssh ## measure pool beside its peers (needs pdsh, clustershell, pssh and rsync)
+	go test -count=1 -timeout 1h -tags bench -v ./integration -run '^TestBench'
+	go test -run '^$$' -bench 'LoadConfig|OnePlacement' ./sshpool ./sshpool/internal/placement
 
 lint: ## run go vet, golangci-lint and shellcheck
 	go vet $(PACKAGES)

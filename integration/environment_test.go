@@ -100,7 +100,7 @@ func TestTextStaysText(t *testing.T) {
 
 	_, env := l.environment("--env", "V="+trap)
 	assert.Equal(t, trap, env["V"])
-	assert.Equal(t, "", l.pool("run", "--", "sh", "-c", `printf %s "$*"`, "sh"), "extra_args are not for -- CMD")
+	assert.Empty(t, l.pool("run", "--", "sh", "-c", `printf %s "$*"`, "sh"), "extra_args are not for -- CMD")
 	l.set(l.top, "workers", keys{"named": keys{"command": `printf %s "$@"`}})
 	assert.Equal(t, trap, l.pool("run", "named"))
 	assert.NoFileExists(t, l.path("parsed"))

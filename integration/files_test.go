@@ -26,6 +26,8 @@ func noise(size int) string {
 	return string(content)
 }
 
+func digest(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
+
 func TestAFolderArrivesWithItsModesLinksAndExcludes(t *testing.T) {
 	l := parallelLab(t, 2)
 	l.write(l.path("src/run.sh"), "#!/bin/sh\nfind . -mindepth 1 -printf '%p %m %l\\n' | LC_ALL=C sort\n", 0o750)
@@ -54,7 +56,7 @@ func TestOnlyWhatAHostLacksIsSent(t *testing.T) {
 	assert.EqualValues(t, 9, mib, "four nodes share one transfer")
 	out, mib := sent("--", "cat", "big")
 	assert.Zero(t, mib)
-	assert.True(t, out == noise(8<<20), "one node's writes reach no other")
+	assert.Equal(t, digest(noise(8<<20)), digest(out), "one node's writes reach no other")
 	l.write(l.path("src/small"), noise(2<<20), 0o644)
 	_, mib = sent("--", "true")
 	assert.EqualValues(t, 2, mib)
@@ -67,7 +69,7 @@ func TestACutTransferLeavesNoHalfFileInUse(t *testing.T) {
 	content := noise(8 << 20)
 	l.write(l.path("big"), content, 0o644)
 	proxy.CutAfter(sshdlab.ToServer, 4<<20)
-	assert.Equal(t, fmt.Sprintf("%x  big\n", sha256.Sum256([]byte(content))), l.pool("run", "--file", "big", "--", "sha256sum", "big"))
+	assert.Equal(t, digest(content)+"  big\n", l.pool("run", "--file", "big", "--", "sha256sum", "big"))
 	assert.Equal(t, 3, proxy.Accepted())
 }
 

@@ -186,7 +186,7 @@ func TestOfTwoCompetingGangsExactlyOneWins(t *testing.T) {
 			}()
 		}
 		first, second := <-results, <-results
-		require.True(t, (first == nil) != (second == nil), "%v and %v", first, second)
+		require.NotEqual(t, first == nil, second == nil, "%v and %v", first, second)
 		require.ErrorIs(t, errors.Join(first, second), elastic.ErrNoCapacity)
 		require.Len(t, l.live(pools[0]), 5)
 		for _, pool := range pools {

@@ -16,6 +16,9 @@ import (
 // poolBinary is the command, built as a user builds it.
 var poolBinary string
 
+// binaryVariable hands it to a test that runs itself again.
+const binaryVariable = "POOL_TEST_BINARY"
+
 var demoOutput []byte
 
 func TestTheDemoShowsRealWorkers(t *testing.T) {
@@ -24,8 +27,14 @@ func TestTheDemoShowsRealWorkers(t *testing.T) {
 
 func TestMain(m *testing.M) {
 	if role := os.Getenv(roleVariable); role != "" {
-		fmt.Fprintln(os.Stderr, playRole(role))
-		os.Exit(1)
+		if err := playRole(role); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
+	if poolBinary = os.Getenv(binaryVariable); poolBinary != "" {
+		os.Exit(m.Run())
 	}
 	os.Exit(buildAndRun(m))
 }

@@ -26,6 +26,8 @@ func playRole(role string) error {
 		return serveEcho()
 	case "call":
 		return callMaster()
+	case "master":
+		return playMaster(os.Args[1])
 	case "hog":
 		hoard := bytes.Repeat([]byte{1}, 200<<20)
 		time.Sleep(time.Hour)

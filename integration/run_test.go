@@ -36,7 +36,7 @@ func TestRunIsByteForByteAcrossDroppedConnections(t *testing.T) {
 	proxy.CutAfter(sshdlab.ToClient, 3<<20)
 	got := run.end()
 	assert.Equal(t, 42, got.code)
-	assert.True(t, got.stdout == input, "stdout has %d bytes of %d", len(got.stdout), len(input))
+	assert.Equal(t, digest(input), digest(got.stdout), "stdout has %d bytes of %d", len(got.stdout), len(input))
 	assert.True(t, strings.HasSuffix(got.stderr, "err\x00\r\n"+input[:100000]))
 	assert.Equal(t, 4, proxy.Accepted())
 }

@@ -82,7 +82,7 @@ func TestForwardReachesANodesPort(t *testing.T) {
 	forward := l.command("forward", string(node.ID), "auto:"+strconv.Itoa(node.Port)).begin()
 	local := l.forwarded(forward)
 	big := noise(6 << 20)
-	assert.True(t, echoed(t, local, big) == big)
+	assert.Equal(t, digest(big), digest(echoed(t, local, big)))
 	l.pool("stop", string(node.ID))
 	assert.Zero(t, forward.end().code)
 

@@ -19,7 +19,7 @@ hosts:
     cpu: -1
 workers:
   w: {cpu: 2}
-placement: spred
+placement: sprad
 `})
 	_, err := LoadConfig("pool.yaml")
 	assert.EqualError(t, err, `6 problems:
@@ -28,7 +28,7 @@ placement: spred
   pool.yaml:6: hosts.big.gpus: GPU 1 is listed twice
   pool.yaml:8: hosts.n[1-500].cpu: "-1" is negative
   pool.yaml:10: workers.w.command: there is nothing to run
-  pool.yaml:11: placement: "spred" is unknown; did you mean "spread"?`)
+  pool.yaml:11: placement: "sprad" is unknown; did you mean "spread"?`)
 }
 
 func TestEachConfigMistakeIsOneProblemThatNamesItsCause(t *testing.T) {

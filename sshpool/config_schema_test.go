@@ -150,6 +150,6 @@ func TestTheDocsStateTheLimitsOfTheCode(t *testing.T) {
 		"on a host | %d |": inventory.MaxGPUs, "size | %d PiB |": inventory.MaxSize >> 50, "error | %d |": inventory.MaxProblems,
 	} {
 		want := fmt.Sprintf(row, limit)
-		assert.True(t, strings.Contains(docs, want), "the docs lack %q", want)
+		assert.Contains(t, docs, want)
 	}
 }

@@ -47,13 +47,12 @@ func (p *Pool) StopAll(ctx context.Context, options StopOptions, filter Filter) 
 	filter.Mine = true
 	survey := p.fleet.Survey(ctx, hosts, wire.LookArgs{})
 	var targets []fleet.Target
-	// Queued nodes come first, or they would take the room that the others leave.
-	nodes := slices.DeleteFunc(survey.Nodes(), func(n fleet.Node) bool { return n.Unknown || !filter.passes(p, n) })
-	for _, node := range slices.Backward(nodes) {
-		targets = append(targets, node.Target())
+	for _, node := range survey.Nodes() {
+		if !node.Unknown && filter.passes(p, node) {
+			targets = append(targets, node.Target())
+		}
 	}
 	ended, err := p.fleet.Stop(ctx, targets, options.args())
-	slices.Reverse(ended)
 	return fleet.Public(ended), fleet.Join(survey.Partial(), err)
 }
 

@@ -93,7 +93,7 @@ func (f *Fleet) start(ctx context.Context, job *Job) ([]Node, error) {
 }
 
 func jitter(round int) time.Duration {
-	return rand.N(20 * time.Millisecond << min(round, 6)) //nolint:gosec // It only spreads retries.
+	return rand.N(20 * time.Millisecond << min(round, 6))
 }
 
 // withFailures puts the worker's own failure before a lack of further hosts to try it on.

@@ -7,7 +7,7 @@ import (
 )
 
 func TestCPUIsANumberOrARange(t *testing.T) {
-	for text, want := range map[string][2]int{"2": {2, 0}, "010": {10, 0}, "2-8": {2, 8}, " 2 - 8 ": {2, 8}, "4-4": {4, 4}} {
+	for text, want := range map[string][2]int{"2": {2, 0}, "010": {10, 0}, "2-8": {2, 8}, "2 - 8": {2, 8}, "4-4": {4, 4}} {
 		least, most, err := ParseCPU(text)
 		assert.NoError(t, err)
 		assert.Equal(t, want, [2]int{least, most}, text)

@@ -82,7 +82,7 @@ func (j *Job) reason(h *Host) string {
 		return hindrance
 	}
 	room, tenant := h.Room.Clone(), wire.Tenant{UID: h.Snapshot.UID, Owner: j.Owner}
-	for n := 0; n < MaxNodes; n++ {
+	for n := range MaxNodes {
 		grant, refusal := room.Offer(j.WantOn(h.Entry), tenant, MaxNodes<<16)
 		switch {
 		case refusal != "" && n == 0:

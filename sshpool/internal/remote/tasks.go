@@ -17,7 +17,7 @@ type Tasks struct {
 // NewTasks must be closed.
 func NewTasks() *Tasks {
 	t := &Tasks{}
-	t.life, t.end = context.WithCancel(context.Background()) //nolint:gosec // Close calls it.
+	t.life, t.end = context.WithCancel(context.Background())
 	return t
 }
 

@@ -44,18 +44,12 @@ pool wait --worker sweep && echo all done`,
 }
 
 func waitForSweep(ctx context.Context, pool *sshpool.Pool, s *selector) ([]elastic.Node, error) {
-	filter := s.filter
-	filter.Ended = true
-	nodes, listErr := pool.Nodes(ctx, filter)
-	if len(nodes) == 0 {
-		if listErr == nil && s.narrows() {
-			// Most likely a misspelt name, which must not pass for a sweep that went well.
-			listErr = fmt.Errorf("no node of owner %s matches, live or ended", pool.Owner())
-		}
-		return nil, listErr
+	nodes, err := pool.WaitAll(ctx, s.filter)
+	if len(nodes) == 0 && err == nil && s.narrows() {
+		// Most likely a misspelt name, which must not pass for a sweep that went well.
+		err = fmt.Errorf("no node of owner %s matches, live or ended", pool.Owner())
 	}
-	ended, err := pool.Wait(ctx, idsOf(withoutRetried(latestSweep(nodes)))...)
-	return ended, errors.Join(listErr, err)
+	return nodes, err
 }
 
 // succeeded does not take the word of a worker that was cut short and exited 0 on its way out,

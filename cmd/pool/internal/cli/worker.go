@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pool/pool/deploy"
-	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -110,15 +109,7 @@ func listWorkers(workers map[string]deploy.Worker) string {
 func addStartFlags(cmd *cobra.Command, options *sshpool.StartOptions) {
 	flags := cmd.Flags()
 	flags.FuncP("count", "n", "start `N` nodes, all or none (default 1)", parsed(&options.Count, parsePositive))
-	flags.Func("per-host", "put `N` of them on each host", parsed(&options.PerHost, parsePositive))
+	flags.Func("per-host", "put at most `N` of them on a host", parsed(&options.PerHost, parsePositive))
 	flags.Func("same", "put them on hosts with one value of this `LABEL`", parsed(&options.Same, parseName))
 	flags.Func("wait", "wait this `DURATION` for room", parsed(&options.Wait, sshpool.ParseDuration))
-}
-
-func idsOf(nodes []elastic.Node) []elastic.NodeID {
-	ids := make([]elastic.NodeID, len(nodes))
-	for i, node := range nodes {
-		ids[i] = node.ID
-	}
-	return ids
 }

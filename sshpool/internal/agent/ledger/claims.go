@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -35,6 +36,18 @@ func (l *Ledger) PutClaim(claim wire.Claim) error {
 	}
 	claim.Version = Version
 	return WriteJSON(l.claimStem(l.Boot, claim.Token)+claimSuffix, storedClaim{claim, Account(l.UID)}, 0o644)
+}
+
+// SetHolder hands a claim to another master, and keeps whatever a later version put in it.
+// The caller holds the lock.
+func (l *Ledger) SetHolder(token, holder string) error {
+	path := l.claimStem(l.Boot, token) + claimSuffix
+	var fields map[string]json.RawMessage
+	if err := ReadJSON(path, &fields); err != nil {
+		return err
+	}
+	fields["holder"], _ = json.Marshal(holder)
+	return WriteJSON(path, fields, 0o644)
 }
 
 // Claim reads one of this account's claims, whether or not it still counts.

@@ -4,6 +4,8 @@ package server
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"slices"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
@@ -61,5 +63,8 @@ func (s *server) rewrite(node *wire.Node) error {
 	if !node.Committed() {
 		return s.ledger.Release(s.ledger.Boot, node.Token)
 	}
-	return s.ledger.PutClaim(node.Claim)
+	if err := s.ledger.SetHolder(node.Token, node.Holder); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

@@ -36,7 +36,8 @@ func (s *server) open(ctx context.Context, stream net.Conn) error {
 	}
 	// Heartbeats begin at once, as the first snapshot may have to wait for the GPUs or the lock.
 	go func() {
-		for pause(ctx, args.Heartbeat) && wire.Send(stream, wire.Heartbeat, wire.None(false)) == nil {
+		for pause(ctx, args.Heartbeat) {
+			_ = wire.Send(stream, wire.Heartbeat, wire.None(false))
 		}
 	}()
 	if err := s.settleIn(args.Site); err != nil {

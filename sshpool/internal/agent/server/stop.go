@@ -25,9 +25,16 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 	reply := wire.StopReply{Results: make([]wire.StopResult, len(args.Refs))}
 	failures := make([]error, len(args.Refs))
 	// The order to stop is carried out even if the connection is lost meanwhile.
-	each(len(args.Refs), 64, func(i int) {
-		reply.Results[i].Node, failures[i] = s.orderEnd(context.WithoutCancel(ctx), args.Refs[i], ending)
-	})
+	lasting := context.WithoutCancel(ctx)
+	each(len(args.Refs), 64, func(i int) { reply.Results[i].Node, failures[i] = s.find(lasting, args.Refs[i]) })
+	// Queued nodes hear of it first, or they would take the room that the others leave.
+	for _, queued := range []bool{true, false} {
+		each(len(args.Refs), 64, func(i int) {
+			if node := reply.Results[i].Node; failures[i] == nil && node.End == nil && (node.Phase == wire.Queued) == queued {
+				failures[i] = s.orderEnd(lasting, node, ending)
+			}
+		})
+	}
 	for i, err := range failures {
 		result := &reply.Results[i]
 		if err == nil {
@@ -45,27 +52,23 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 
 // orderEnd signals nothing but a supervisor whose pid and start time are in the ledger.
 // The node's other processes are left to that supervisor, or to its heir.
-func (s *server) orderEnd(ctx context.Context, ref wire.Ref, ending supervisor.Ending) (wire.Node, error) {
-	node, err := s.find(ctx, ref)
-	if err != nil || node.End != nil {
-		return node, err
-	}
+func (s *server) orderEnd(ctx context.Context, node wire.Node, ending supervisor.Ending) error {
 	if record, err := s.ledger.Record(node.Token); err == nil && (record.End != nil || record.Boot != s.ledger.Boot) {
-		return node, nil
+		return nil
 	}
 	if proc.Alive(node.Process) {
 		if stat, _ := proc.Read(node.Process.PID); stat.State == 'T' {
 			_ = proc.Signal(node.Process, syscall.SIGCONT)
 		}
 		if supervisor.LinkTo(node.Claim).Stop(ctx, ending) == nil {
-			return node, nil
+			return nil
 		}
 		if proc.Alive(node.Process) {
-			return node, proc.Signal(node.Process, syscall.SIGTERM)
+			return proc.Signal(node.Process, syscall.SIGTERM)
 		}
 	}
-	_, err = s.summonHeir(ledger.Remains{Boot: s.ledger.Boot, Token: node.Token}, ending)
-	return node, err
+	_, err := s.summonHeir(ledger.Remains{Boot: s.ledger.Boot, Token: node.Token}, ending)
+	return err
 }
 
 func (s *server) abort(ctx context.Context, tokens []string) (wire.StartReply, error) {

@@ -119,7 +119,7 @@ func Remove(dir string) error {
 	}
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
+			_ = os.Chmod(path, 0o700) //nolint:gosec // The tree is the account's own, and its processes are gone.
 		}
 		return nil
 	})

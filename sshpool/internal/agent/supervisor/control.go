@@ -94,7 +94,7 @@ func (n *node) confirmed(final bool) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	switch {
-	case n.ending().Cause == wire.CauseGang:
+	case n.ending.Cause == wire.CauseGang:
 		return errors.New("the confirmation came too late")
 	case n.confirm == nil:
 	case final:

@@ -21,11 +21,11 @@ func (n *node) finish() error {
 	n.update(func(s *wire.Status) { s.State, s.Reason = wire.StateStopping, "" })
 	n.endTree(time.Time{})
 	n.output.drain()
-	ending := n.ending()
 	if n.worker != nil {
 		n.exitCode = n.worker.Code
 	}
 	n.mu.Lock()
+	ending := n.ending
 	n.over = true
 	n.mu.Unlock()
 	if err := n.tearDown(); err != nil {

@@ -47,8 +47,6 @@ type Ending struct {
 	Grace  time.Duration `json:"grace_ns"`
 }
 
-func (e *Ending) Error() string { return string(e.Cause) + ": " + e.Reason }
-
 // Recruit is a supervisor that listens, and runs nothing until it gets its orders. It
 // exits if the agent dies first, so a worker never runs without a claim.
 type Recruit struct {

@@ -108,6 +108,9 @@ func writeSecrets(dir string, secrets map[string][]byte) error {
 
 // runWorker returns when the worker has exited, has failed to get ready, or must stop.
 func (n *node) runWorker() error {
+	if err := n.stopped.Err(); err != nil {
+		return err
+	}
 	matched := n.output.watchFor(n.spec.ReadyLog)
 	worker, err := n.startWorker()
 	if err != nil {

@@ -4,7 +4,6 @@ package supervisor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -29,9 +28,9 @@ type node struct {
 	children *proc.Children
 	output   *output
 	console  console
-	// stopped ends with the first Ending as its cause.
-	stopped context.Context
-	cancel  context.CancelCauseFunc
+	// stopped ends when the node is told to.
+	stopped context.Context //nolint:containedctx // It is the life of the process.
+	cancel  context.CancelFunc
 
 	lease, confirm *time.Timer
 	reports        chan request
@@ -49,6 +48,7 @@ type node struct {
 	changed chan struct{}
 	// killAt is zero until the node is told to end.
 	killAt time.Time
+	ending Ending
 	over   bool
 }
 
@@ -108,7 +108,7 @@ func newNode(token string, orders Orders) (*node, error) {
 		output:  newOutput(orders.Record.Folders.Log, claim.Attached && orders.Heir == nil),
 		reports: make(chan request), tunnel: make(chan net.Conn),
 	}
-	n.stopped, n.cancel = context.WithCancelCause(context.Background())
+	n.stopped, n.cancel = context.WithCancel(context.Background())
 	if orders.Heir == nil {
 		if n.status.State = wire.StateStarting; claim.Phase == wire.Queued {
 			n.status.State = wire.StateQueued
@@ -144,14 +144,10 @@ func (n *node) stop(ending Ending) {
 	if at := time.Now().Add(ending.Grace); n.killAt.IsZero() || at.Before(n.killAt) {
 		n.killAt = at
 	}
-	n.cancel(&ending)
-}
-
-func (n *node) ending() Ending {
-	if ending, ok := errors.AsType[*Ending](context.Cause(n.stopped)); ok {
-		return *ending
+	if n.stopped.Err() == nil {
+		n.ending = ending
+		n.cancel()
 	}
-	return Ending{}
 }
 
 func (n *node) claim() wire.Claim {

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -38,7 +39,7 @@ func (n *node) runStep(step wire.Step) error {
 		return err
 	}
 	defer func() { _ = done.Close() }()
-	for unix.Flock(int(done.Fd()), unix.LOCK_EX|unix.LOCK_NB) == unix.EWOULDBLOCK { //nolint:errorlint // a bare errno
+	for errors.Is(unix.Flock(int(done.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
 		if !pause(n.stopped, 20*time.Millisecond) {
 			return n.stopped.Err()
 		}

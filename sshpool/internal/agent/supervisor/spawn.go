@@ -107,6 +107,9 @@ func pinThread(cpus []int) (restore func(), err error) {
 // runHook runs a set-up or teardown command to its end. All of its output goes to the
 // log as stderr, which leaves stdout to the worker alone.
 func (n *node) runHook(ctx context.Context, args []string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	pipe, err := n.output.pipe(true, false)
 	if err != nil {
 		return err

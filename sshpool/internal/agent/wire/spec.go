@@ -40,11 +40,11 @@ type Spec struct {
 // TeardownLimit is how long a teardown may run.
 const TeardownLimit = 5 * time.Minute
 
-// WorkFolder, at the start of a command, stands for the node's own work folder. No
+// WorkFolder stands for the node's own work folder at the start of a command. No
 // user's argument can hold it.
 const WorkFolder = "\x00work/"
 
-// OwnPort, in one of pool's variables, stands for the port that the node is granted.
+// OwnPort stands for the port that the node is granted in one of pool's variables.
 const OwnPort = "\x00port"
 
 // Shown is a command's first word as a listing gives it.

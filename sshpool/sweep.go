@@ -1,12 +1,33 @@
-package cli
+package sshpool
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/pool/pool/elastic"
 )
+
+// WaitAll waits for the current work of this Pool's owner and account that passes the filter:
+// the starts that still have a live node, or else the latest start, and any node that ended
+// after those began. So a node that failed early is in the result, and last week's is not.
+// If a host was silent the error holds an [*elastic.PartialError].
+func (p *Pool) WaitAll(ctx context.Context, filter Filter) ([]elastic.Node, error) {
+	filter.Mine, filter.Ended, filter.Usage = true, true, false
+	nodes, partial := p.Nodes(ctx, filter)
+	ended, err := p.Wait(ctx, idsOf(withoutRetried(latestSweep(nodes)))...)
+	return ended, errors.Join(partial, err)
+}
+
+func idsOf(nodes []elastic.Node) []elastic.NodeID {
+	ids := make([]elastic.NodeID, len(nodes))
+	for i, node := range nodes {
+		ids[i] = node.ID
+	}
+	return ids
+}
 
 // latestSweep picks, from live and ended nodes, those that a wait would have covered had it
 // been called as the current work began. That work is every batch with a live node, or else
