@@ -82,7 +82,7 @@ pool run --gpu 1 --file . -- python train.py`,
 	completeFlag(root, "hosts", a.completeHosts)
 
 	addGroup(root, "Look", a.statusCommand(), a.psCommand(), a.logsCommand(), a.serveCommand())
-	addGroup(root, "Work", a.runCommand(), a.startCommand(), a.scaleCommand(), a.stopCommand(), a.waitCommand(), a.cpCommand(), a.forwardCommand())
+	addGroup(root, "Work", a.runCommand(), a.startCommand(), a.scaleCommand(), a.autoscaleCommand(), a.stopCommand(), a.waitCommand(), a.cpCommand(), a.forwardCommand())
 	addGroup(root, "Set up", a.initCommand(), a.trustCommand(), a.doctorCommand())
 	addGroup(root, "Maintain", a.enableCommand(), a.disableCommand(), a.drainCommand(), a.cleanCommand())
 	addGroup(root, "Other", a.demoCommand(), a.versionCommand(), a.completionCommand())

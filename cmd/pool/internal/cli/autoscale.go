@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pool/pool/cmd/pool/internal/dask"
+	"github.com/pool/pool/cmd/pool/internal/demand"
+	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool"
+)
+
+// firstAnswer is how long the queue has to show that it can be read at all.
+const firstAnswer = 30 * time.Second
+
+func (a *app) autoscaleCommand() *cobra.Command {
+	var (
+		policy    elastic.Policy
+		scheduler *dask.Scheduler
+		counted   demand.Queue
+	)
+	cmd := &cobra.Command{
+		Use:   "autoscale WORKER --max N --dask URL|--demand SCRIPT [-- CMD...]",
+		Short: "Start and stop a worker's nodes to follow a queue",
+		Long: `Adopt the nodes of a worker, and keep as many as a queue needs. Only idle nodes
+are stopped. Ctrl-C leaves the rest running until their lease ends, so that a
+new autoscale can take them over.
+
+A Dask worker must be started with --name "$POOL_NODE_ID". With a command
+after --, WORKER is a name of your choice.`,
+		Example: `pool autoscale dask --max 20 --dask http://head:8787
+pool autoscale render --max 8 --demand 'ls /shared/jobs | wc -l'`,
+	}
+	set := cmd.Flags()
+	set.Func("dask", "follow the Dask scheduler whose dashboard is at this `URL`", parsed(&scheduler, dask.New))
+	set.Func("demand", "follow the number of waiting and running tasks that this `SCRIPT` prints", parsed(&counted.Count, parseShell))
+	set.Func("per-node", "with --demand, a node is for `N` tasks (default 1)", parsed(&counted.PerNode, parsePositive))
+	set.Func("retire", "with --demand, this `SCRIPT` exits 0 if $POOL_NODE_ID may stop, and 1 if it is busy", parsed(&counted.Release, parseShell))
+	set.Func("max", "run at most `N` nodes", parsed(&policy.MaxNodes, parsePositive))
+	set.Func("min", "keep `N` nodes even when idle", parsed(&policy.MinNodes, parseCount))
+	set.Func("max-starting", "start at most `N` nodes at a time (default 8)", parsed(&policy.MaxStarting, parsePositive))
+	set.Func("max-starts", "give up after `N` starts in all", parsed(&policy.MaxStarts, parsePositive))
+	set.Func("idle", "stop a node that is not needed for this `DURATION` (default 1m)", parsed(&policy.IdleTimeout, parseTimeout))
+	set.Func("join-timeout", "replace a node that Dask does not list for this `DURATION` (default 2m)", parsed(&policy.JoinTimeout, parseTimeout))
+	set.Func("adopt-timeout", "at first, start nothing for this `DURATION` while a host is silent; or none",
+		parsed(&policy.AdoptTimeout, orWord("none", -1, parseTimeout)))
+	set.Func("interval", "ask the queue once in this `DURATION` (default 1s)", parsed(&policy.Interval, parseTimeout))
+	flags := a.addWorkerFlags(cmd)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch own, _ := splitAtDash(cmd, args); {
+		case len(own) != 1:
+			return usagef("give one worker")
+		case (scheduler == nil) == (counted.Count == nil):
+			return usagef("give one queue to follow: --dask or --demand")
+		case scheduler != nil && (counted.PerNode > 0 || counted.Release != nil):
+			return usagef("--per-node and --retire go with --demand")
+		case policy.MaxNodes == 0:
+			return usagef("give --max, the most nodes to run")
+		}
+		return policy.Validate()
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		config, err := a.loadConfig()
+		if err != nil {
+			return err
+		}
+		own, command := splitAtDash(cmd, args)
+		worker, err := flags.groupWorker(own[0], command, config.Workers)
+		if err != nil {
+			return err
+		}
+		// The Scaler would take a fault in the worker for a failed start, and try it for good.
+		if err := worker.Validate(); err != nil {
+			return usageError{err}
+		}
+		var queue elastic.Queue = counted
+		if scheduler != nil {
+			queue = scheduler
+		}
+		return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
+			return a.autoscale(ctx, pool, worker, queue, policy)
+		})
+	}
+	return cmd
+}
+
+func (a *app) autoscale(ctx context.Context, pool *sshpool.Pool, worker deploy.Worker, queue elastic.Queue, policy elastic.Policy) error {
+	// A queue that is misnamed or switched off must not cost a running master its nodes.
+	first, cancel := context.WithTimeout(ctx, firstAnswer)
+	defer cancel()
+	if _, err := queue.Demand(first); err != nil {
+		return untilInterrupted(ctx, err)
+	}
+	running, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	policy.Logger = a.logger()
+	end(elastic.NewScaler(pool.Factory(worker), oneKind{queue, end}, policy).Run(running))
+	if ctx.Err() != nil {
+		a.console.Say("any nodes run on until their lease ends; to end them now: pool stop --worker %s", worker.Name)
+	}
+	return untilInterrupted(ctx, context.Cause(running))
+}
+
+// oneKind is a queue whose nodes are all alike, so that if one can never run, none can.
+type oneKind struct {
+	elastic.Queue
+	end context.CancelCauseFunc
+}
+
+func (q oneKind) Reject(_ context.Context, _ elastic.Request, cause error) { q.end(cause) }
