@@ -36,7 +36,7 @@ type node struct {
 	reports        chan request
 	tunnel         chan net.Conn
 
-	// Only the main goroutine uses these.
+	// Only the main goroutine changes these.
 	env      []string
 	exitCode int
 	tree     proc.Tree
@@ -46,6 +46,8 @@ type node struct {
 	status  wire.Status
 	worker  *proc.Child
 	changed chan struct{}
+	// carriers are the agents' ends of the tunnel, with the time at which each agent started.
+	carriers map[net.Conn]uint64
 	// killAt is zero until the node is told to end.
 	killAt time.Time
 	ending Ending
@@ -106,7 +108,7 @@ func newNode(token string, orders Orders) (*node, error) {
 		record: orders.Record, status: orders.Record.Status, changed: make(chan struct{}), exitCode: wire.NoExitCode,
 		tree:    proc.Tree{Mark: claim.Mark, Roots: []wire.Process{self.Process}},
 		output:  newOutput(orders.Record.Folders.Log, claim.Attached && orders.Heir == nil),
-		reports: make(chan request), tunnel: make(chan net.Conn),
+		reports: make(chan request), tunnel: make(chan net.Conn), carriers: map[net.Conn]uint64{},
 	}
 	n.stopped, n.cancel = context.WithCancel(context.Background())
 	if orders.Heir == nil {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -40,6 +41,7 @@ func acceptAll(listener net.Listener, take func(net.Conn)) {
 
 // handOver gives the worker's next call to an agent.
 func (n *node) handOver(ctx context.Context, agent net.Conn) {
+	defer n.relieveOlderAgents(agent)()
 	select {
 	case <-ctx.Done():
 		_ = sendJSON(agent, response{})
@@ -50,5 +52,27 @@ func (n *node) handOver(ctx context.Context, agent net.Conn) {
 		}
 		_ = agent.SetDeadline(time.Time{})
 		wire.Splice(conn, agent)
+	}
+}
+
+// relieveOlderAgents closes the calls that earlier agents still carry. After a connection died
+// with no reset its agent lives on, and a worker that only listens would wait on it for hours.
+func (n *node) relieveOlderAgents(agent net.Conn) (done func()) {
+	stat, err := proc.Read(int(peerOf(agent).Pid))
+	if err != nil {
+		return func() {}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for other, started := range n.carriers {
+		if started < stat.Start {
+			_ = other.Close()
+		}
+	}
+	n.carriers[agent] = stat.Start
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.carriers, agent)
 	}
 }
