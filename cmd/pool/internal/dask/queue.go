@@ -8,49 +8,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"regexp"
-	"slices"
 
 	"github.com/pool/pool/elastic"
 )
-
-// worker is an entry of the scheduler's identity.
-type worker struct {
-	// Name is a number for the workers of a LocalCluster, and the address by default.
-	Name    any `json:"name"`
-	Metrics struct {
-		// TaskCounts is by state, as of the worker's last heartbeat.
-		TaskCounts map[string]int `json:"task_counts"`
-	} `json:"metrics"`
-}
-
-// nodeName is a node id, with the suffix that --nworkers gives each process.
-var nodeName = regexp.MustCompile(`^([^/]+:\d+)(?:-\d+)?$`)
-
-func (w worker) node() (elastic.NodeID, bool) {
-	name, _ := w.Name.(string)
-	if match := nodeName.FindStringSubmatch(name); match != nil {
-		return elastic.NodeID(match[1]), true
-	}
-	return "", false
-}
-
-// busy does not count the results that a worker holds: retiring it moves them.
-func (w worker) busy() bool {
-	working := []string{"executing", "long-running", "ready", "constrained", "waiting", "resumed"}
-	return slices.ContainsFunc(working, func(state string) bool { return w.Metrics.TaskCounts[state] > 0 })
-}
-
-// workers are by address.
-func (s *Scheduler) workers(ctx context.Context) (map[string]worker, error) {
-	var identity struct {
-		Workers map[string]worker `json:"workers"`
-	}
-	if err := s.call(ctx, "json/identity.json", nil, &identity); err != nil {
-		return nil, err
-	}
-	return identity.Workers, nil
-}
 
 // Demand turns the number of workers that the scheduler wants into a number of nodes.
 func (s *Scheduler) Demand(ctx context.Context) (elastic.Demand, error) {
@@ -70,7 +30,7 @@ func (s *Scheduler) Demand(ctx context.Context) (elastic.Demand, error) {
 	joined, wanted, own := map[elastic.NodeID]elastic.Load{}, *target.Workers, 0
 	for _, w := range workers {
 		if id, ok := w.node(); ok {
-			joined[id], own = elastic.Load{Busy: joined[id].Busy || w.busy()}, own+1
+			joined[id], own = elastic.Load{Busy: joined[id].Busy || w.busy}, own+1
 		} else {
 			wanted--
 		}
@@ -82,22 +42,22 @@ func (s *Scheduler) Demand(ctx context.Context) (elastic.Demand, error) {
 }
 
 // Retire has the scheduler move the node's results to other workers, and drop its workers.
-// Dask declines if no other worker can take them. It runs again elsewhere a task that reached
-// the node since its last heartbeat.
+// Dask declines if no other worker can take them. It runs again elsewhere a task that reaches
+// the node between the two calls.
 func (s *Scheduler) Retire(ctx context.Context, id elastic.NodeID) error {
 	workers, err := s.workers(ctx)
 	if err != nil {
 		return err
 	}
 	var addresses []string
-	for address, w := range workers {
+	for _, w := range workers {
 		if node, _ := w.node(); node != id {
 			continue
 		}
-		if w.busy() {
+		if w.busy {
 			return elastic.ErrBusy
 		}
-		addresses = append(addresses, address)
+		addresses = append(addresses, w.Address)
 	}
 	if addresses == nil {
 		return nil

@@ -17,14 +17,25 @@ import (
 
 // The replies here have the form of Dask 2026.8's. integration/engines has the real thing.
 
-// workers makes an identity of entries such as "a:1 executing": a name and a state of one task.
-func workers(entries ...string) string {
-	var parts []string
-	for i, entry := range entries {
-		name, state, _ := strings.Cut(entry, " ")
-		parts = append(parts, fmt.Sprintf(`"tcp://w%d": {"name": %q, "metrics": {"task_counts": {%q: 1}}}`, i, name, state))
+// site is a scheduler that wants target workers, and has some: each is a name in JSON and a number of tasks.
+func site(target int, workers ...string) map[string]string {
+	var list []string
+	table := "<table><thead><tr>\n<th> Worker </th><th> Cores </th>\n<th> Processing </th></tr></thead>"
+	for i, entry := range workers {
+		name, tasks, _ := strings.Cut(entry, " ")
+		list = append(list, fmt.Sprintf(`{"name": %s, "address": "tcp://w%d"}`, name, i))
+		table += fmt.Sprintf("<tr >\n<td><a href=\"x\">tcp://w%d</a></td>\n<td data-sort=\"0\"> 0 </td><td> %s </td></tr>", i, tasks)
 	}
-	return `{"workers": {` + strings.Join(parts, ",") + `}}`
+	return map[string]string{
+		"api/v1/adaptive_target": fmt.Sprintf(`{"workers": %d}`, target),
+		"api/v1/get_workers":     `{"workers": [` + strings.Join(list, ",") + `]}`,
+		"info/main/workers.html": table,
+	}
+}
+
+func with(bodies map[string]string, path, body string) map[string]string {
+	bodies[path] = body
+	return bodies
 }
 
 // serve answers with the given bodies by path, and sends on the addresses that are to be retired.
@@ -51,18 +62,18 @@ func serve(t *testing.T, bodies map[string]string) (*dask.Scheduler, <-chan []st
 func TestTheTargetInWorkersBecomesOneInNodes(t *testing.T) {
 	type joined = map[elastic.NodeID]elastic.Load
 	for name, c := range map[string]struct {
-		target, nodes int
-		identity      string
-		joined        joined
+		site   map[string]string
+		nodes  int
+		joined joined
 	}{
-		"from nothing":                 {3, 3, workers(), joined{}},
-		"results alone are not work":   {1, 1, workers("a:1 memory", "gpu-2:7 executing"), joined{"a:1": {}, "gpu-2:7": {Busy: true}}},
-		"a node of several processes":  {5, 3, workers("a:1-0 ready", "a:1-1 memory"), joined{"a:1": {Busy: true}}},
-		"other workers count":          {3, 1, workers("tcp://10.0.0.1:4000 executing", "mine memory"), joined{}},
-		"a worker named with a number": {0, 0, `{"workers": {"tcp://w": {"name": 0}}}`, joined{}},
+		"from nothing":                     {site(3), 3, joined{}},
+		"idle and busy":                    {site(1, `"a:1" 0`, `"gpu-2:7" 10`), 1, joined{"a:1": {}, "gpu-2:7": {Busy: true}}},
+		"what is not plainly idle is busy": {site(1, `"a:1" ?`), 1, joined{"a:1": {Busy: true}}},
+		"a node of several processes":      {site(5, `"a:1-0" 1`, `"a:1-1" 0`), 3, joined{"a:1": {Busy: true}}},
+		"other workers count":              {site(4, `"tcp://10.0.0.1:4000" 1`, `"mine" 0`, `0 0`), 1, joined{}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			scheduler, _ := serve(t, map[string]string{"api/v1/adaptive_target": fmt.Sprintf(`{"workers": %d}`, c.target), "json/identity.json": c.identity})
+			scheduler, _ := serve(t, c.site)
 			demand, err := scheduler.Demand(t.Context())
 			require.NoError(t, err)
 			assert.Equal(t, elastic.Demand{MinNodes: c.nodes, Joined: c.joined}, demand)
@@ -71,7 +82,6 @@ func TestTheTargetInWorkersBecomesOneInNodes(t *testing.T) {
 }
 
 func TestRetireSucceedsOnlyWhenNoWorkerOfTheNodeIsLeft(t *testing.T) {
-	identity := workers("a:1-0 memory", "a:1-1 memory", "a:12 executing")
 	for name, c := range map[string]struct {
 		id    elastic.NodeID
 		reply string
@@ -84,7 +94,7 @@ func TestRetireSucceedsOnlyWhenNoWorkerOfTheNodeIsLeft(t *testing.T) {
 		"it has no worker": {"b:1", "", nil, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			scheduler, requests := serve(t, map[string]string{"json/identity.json": identity, "api/v1/retire_workers": c.reply})
+			scheduler, requests := serve(t, with(site(0, `"a:1-0" 0`, `"a:1-1" 0`, `"a:12" 1`), "api/v1/retire_workers", c.reply))
 			assert.ErrorIs(t, scheduler.Retire(t.Context(), c.id), c.want)
 			var asked []string
 			if len(requests) > 0 {
@@ -98,7 +108,7 @@ func TestRetireSucceedsOnlyWhenNoWorkerOfTheNodeIsLeft(t *testing.T) {
 func TestAnAnswerThatIsNotDasksIsAnErrorWithoutThePassword(t *testing.T) {
 	for want, bodies := range map[string]map[string]string{
 		"DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES": {},
-		"has no /json/identity.json":                {"api/v1/adaptive_target": `{"workers": 1}`},
+		"has no table of workers":                   with(site(1), "info/main/workers.html", "<tr><th>Worker</th></tr>"),
 		"is not that of a Dask dashboard":           {"api/v1/adaptive_target": "<html>"},
 		"has no number of workers":                  {"api/v1/adaptive_target": "{}"},
 	} {
