@@ -2,6 +2,7 @@
 export PATH := $(PATH):$(CURDIR)/.tools/openssh/bin
 
 PACKAGES ?= ./...
+ENGINES ?= dask ray
 SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 
 .PHONY: help build demo test stress fuzz bench lint cross dist test-install openssh clean
@@ -27,6 +28,13 @@ fuzz: ## fuzz each parser (FUZZTIME=10m for longer)
 bench: openssh ## measure pool beside its peers (needs pdsh, clustershell, pssh and rsync)
 	go test -count=1 -timeout 1h -tags bench -v ./integration -run '^TestBench'
 	go test -run '^$$' -bench 'LoadConfig|OnePlacement' ./sshpool ./sshpool/internal/placement
+
+test-engines: openssh ## run real Dask and Ray on real sshd (ENGINES=dask for one); needs micromamba
+	@set -e; for engine in $(ENGINES); do \
+		scripts/fetch-engine.sh $$engine; \
+		.tools/$$engine/bin/ruff check --quiet --no-cache integration/engines; \
+		scripts/test.sh -tags engines -count=1 -run "(?i)^Test$$engine" ./integration/engines; \
+	done
 
 lint: ## run go vet, golangci-lint and shellcheck
 	go vet $(PACKAGES)

@@ -1,0 +1,129 @@
+//go:build engines && linux
+
+package engines
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/sshdlab"
+)
+
+const patience = 3 * time.Minute
+
+// lab is the hosts h1 to h3, of two CPUs each. Each has its own address, folder for Ray and
+// process table, so that stopping its server is a power cut.
+type lab struct {
+	*testing.T
+	dir, bin string
+	hosts    map[string]*sshdlab.Server
+}
+
+// newLab takes its workers from the engine's section of the docs, so that the recipe is what is
+// tested. Its activation is replaced, as are the further pairs of texts.
+func newLab(t *testing.T, engine string, replacements ...string) *lab {
+	bin, err := filepath.Abs(filepath.Join("../../.tools", strings.ToLower(engine), "bin"))
+	require.NoError(t, err)
+	require.DirExists(t, bin, "make test-engines installs it")
+	docs, err := os.ReadFile("../../docs/engines.md")
+	require.NoError(t, err)
+	recipe := regexp.MustCompile("(?s)\n## " + engine + "\n.*?```yaml\n(.*?)```").FindSubmatch(docs)
+	require.NotNil(t, recipe)
+
+	servers := sshdlab.New(t)
+	l := &lab{T: t, dir: servers.Dir, bin: bin, hosts: map[string]*sshdlab.Server{}}
+	config := strings.NewReplacer(append(replacements, "conda activate ml", "export PATH="+bin+":$PATH")...).Replace(string(recipe[1]))
+	config += fmt.Sprintf("ssh: {user: %q, key_file: %q, known_hosts: %q, config: none, timeout: 30s}\nplacement: spread\nhosts:\n",
+		servers.User, servers.KeyFile, servers.KnownHosts)
+	private := filepath.Join(l.dir, "t")
+	require.NoError(t, os.Mkdir(private, 0o700))
+	for i := 1; i <= 3; i++ {
+		server := servers.Start(sshdlab.Options{
+			Host: fmt.Sprint("127.0.0.1", i), Env: []string{"RAY_TMPDIR=" + private},
+			Wrapper: []string{"unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", `mount -t tmpfs tmp "$0" && exec "$@"`, private},
+		})
+		l.hosts[fmt.Sprint("h", i)] = server
+		config += fmt.Sprintf("  - {name: h%d, hostname: %s, port: %d, state_dir: %q, cpu: 2, memory: 16GiB, gpus: 0}\n", i, server.Host, server.Port, server.Dir)
+	}
+	require.NoError(t, os.WriteFile(filepath.Join(l.dir, "pool.yaml"), []byte(config), 0o600))
+	return l
+}
+
+// process is a program whose two streams go to files.
+type process struct {
+	*exec.Cmd
+	lab  *lab
+	wait func() error
+}
+
+func (l *lab) start(env []string, argv ...string) *process {
+	ctx, cancel := context.WithTimeout(l.Context(), 2*patience)
+	p := &process{Cmd: exec.CommandContext(ctx, argv[0], argv[1:]...), lab: l}
+	p.Dir, p.Env = l.dir, append(append(os.Environ(), "POOL_CONFIG="+filepath.Join(l.dir, "pool.yaml")), env...)
+	p.Stdout, p.Stderr, p.wait = l.tempFile(), l.tempFile(), sync.OnceValue(p.Wait)
+	require.NoError(l, p.Start())
+	l.Cleanup(func() {
+		cancel()
+		if _ = p.wait(); l.Failed() && p.stderr() != "" {
+			l.Logf("%s:\n%s", strings.Join(argv, " "), p.stderr())
+		}
+	})
+	return p
+}
+
+func (l *lab) tempFile() *os.File {
+	file, err := os.CreateTemp(l.dir, "output-")
+	require.NoError(l, err)
+	l.Cleanup(func() { _ = file.Close() })
+	return file
+}
+
+func (p *process) read(stream any) string {
+	text, err := os.ReadFile(stream.(*os.File).Name())
+	require.NoError(p.lab, err)
+	return strings.TrimSpace(string(text))
+}
+
+func (p *process) stderr() string { return p.read(p.Stderr) }
+
+// output waits for success.
+func (p *process) output() string {
+	p.lab.Helper()
+	require.NoError(p.lab, p.wait(), "%v", p.Args)
+	return p.read(p.Stdout)
+}
+
+func (l *lab) pool(args ...string) *process {
+	return l.start(nil, append([]string{os.Getenv(builtPool)}, args...)...)
+}
+
+func (l *lab) nodes(flags ...string) []elastic.Node {
+	var list struct{ Nodes []elastic.Node }
+	require.NoError(l, json.Unmarshal([]byte(l.pool(append([]string{"ps", "--json"}, flags...)...).output()), &list))
+	return list.Nodes
+}
+
+func (l *lab) script(name string) string {
+	path, err := filepath.Abs(filepath.Join("testdata", name))
+	require.NoError(l, err)
+	return path
+}
+
+func (l *lab) await(what string, holds func() bool) {
+	l.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Millisecond) {
+		require.True(l, time.Now().Before(deadline), "gave up waiting until %s", what)
+	}
+}
