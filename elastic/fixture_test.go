@@ -145,6 +145,8 @@ type spy struct {
 	creates, stops []time.Time
 	lists          int
 	shutdownErr    error
+	// lag is how old a list is when it arrives.
+	lag time.Duration
 }
 
 func (s *spy) with(do func()) {
@@ -164,8 +166,14 @@ func (s *spy) Create(ctx context.Context, req elastic.Request) (elastic.Node, er
 }
 
 func (s *spy) Nodes(ctx context.Context) ([]elastic.Node, error) {
-	s.with(func() { s.lists++ })
-	return s.Factory.Nodes(ctx)
+	var lag time.Duration
+	s.with(func() { s.lists, lag = s.lists+1, s.lag })
+	nodes, err := s.Factory.Nodes(ctx)
+	select {
+	case <-time.After(lag):
+	case <-ctx.Done():
+	}
+	return nodes, err
 }
 
 func (s *spy) Shutdown(ctx context.Context, id elastic.NodeID) (err error) {

@@ -81,7 +81,8 @@ func TestAStartWhoseOutcomeIsUnknownIsNotRepeated(t *testing.T) {
 	inWorlds(t, func(w *world) {
 		m := w.master(elastic.Policy{MinNodes: 1})
 		w.lab.Down("a")
-		w.pass(4 * time.Minute)
+		w.pass(2 * time.Minute)
+		w.lab.Down("b") // So no list is ever whole.
 		w.lab.Up("a")
 		w.pass(time.Minute)
 		assert.Equal(w, 1, m.created())

@@ -45,6 +45,18 @@ func TestStartsRunInParallelUpToTheBound(t *testing.T) {
 	})
 }
 
+func TestAStartAndItsListedNodeCountOnce(t *testing.T) {
+	inWorlds(t, func(w *world) {
+		w.lab.SetStartDelay(time.Minute)
+		m := w.master(elastic.Policy{})
+		for tasks := 1; tasks <= 3; tasks++ {
+			w.queue.submit(1, oneCPU, time.Hour)
+			w.pass(5 * time.Second)
+			assert.Equal(w, tasks, m.created())
+		}
+	})
+}
+
 func TestWakeSparesTheWaitForTheInterval(t *testing.T) {
 	inWorlds(t, func(w *world) {
 		m := w.master(elastic.Policy{Interval: time.Hour})
@@ -229,6 +241,22 @@ func TestADrainingHostIsEmptiedUnderLoadWithNoTaskLost(t *testing.T) {
 		assert.Equal(w, "bb", w.hosts())
 		assert.Equal(w, 2, w.queue.finished())
 		assert.Equal(w, 4, m.created())
+	})
+}
+
+func TestASlowListHoldsUpNothingAndUndoesNoNewerNews(t *testing.T) {
+	inWorlds(t, func(w *world) {
+		m := w.master(elastic.Policy{MaxNodes: 1})
+		m.with(func() { m.lag = 45 * time.Second })
+		for round := 1; round <= 10; round++ {
+			w.queue.submit(1, oneCPU, time.Minute)
+			w.pass(2 * time.Second)
+			require.Equal(w, round, m.created(), "a node that has ended is not brought back")
+			w.pass(time.Duration(130+round) * time.Second)
+			require.Equal(w, round, w.queue.finished())
+			require.Empty(w, w.hosts())
+		}
+		assert.Zero(w, w.logged("has ended"), "a list from before a node began does not end it")
 	})
 }
 

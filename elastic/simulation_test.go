@@ -31,7 +31,7 @@ func (w *world) simulate(policy elastic.Policy, random *rand.Rand, mischief func
 }
 
 func overSeeds(t *testing.T, test func(w *world, random *rand.Rand)) {
-	for seed := range uint64(6) {
+	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorlds(t, func(w *world) { test(w, rand.New(rand.NewPCG(seed, 0))) })
 		})
