@@ -27,6 +27,22 @@ const (
 	Unknown State = "unknown"
 )
 
+// The causes of a node's end.
+const (
+	CauseExit    = "exit"    // the worker exited
+	CauseStop    = "stop"    // it was stopped
+	CauseLease   = "lease"   // its master was silent for too long
+	CauseTime    = "time"    // its time was up
+	CauseMemory  = "memory"  // it passed its memory, which was enforced
+	CauseScratch = "scratch" // it passed its scratch, which was enforced
+	CausePreempt = "preempt" // it yielded to an ordinary request
+	CauseDrain   = "drain"   // its host's drain ran out
+	CauseStart   = "start"   // its start failed, or was called off
+	CauseGang    = "gang"    // its master went away while its gang was starting
+	CauseReboot  = "reboot"  // its host was restarted
+	CauseLost    = "lost"    // nobody saw it end
+)
+
 // Resources is an amount of a host: granted to a node, free, or in total.
 type Resources struct {
 	CPU     int   `json:"cpu"`
@@ -79,8 +95,7 @@ type Node struct {
 	// ExitCode is the worker's (128+N for signal N). It is nil while the node is live,
 	// and when nobody saw the worker end.
 	ExitCode *int `json:"exit_code"`
-	// Cause is one word for why the node ended: exit, stop, lease, time, memory, scratch,
-	// preempt, drain, start (it never became ready), gang, reboot or lost.
+	// Cause is one word for why the node ended, such as [CauseExit]. Later versions may add words.
 	Cause string `json:"cause"`
 
 	// Addr is how other hosts reach the node's host; Port is the node's own, or 0.

@@ -44,9 +44,9 @@ func TestCardsAreDetectedAndChosenByMemoryOrModel(t *testing.T) {
 	require.Len(t, cards, 4)
 	assert.Equal(t, sshpool.GPU{
 		ID: "1", UUID: "GPU-bbbb", Model: "NVIDIA A10", State: sshpool.GPUFree, Nodes: []elastic.NodeID{},
-		Memory: new(23028 * elastic.MiB), MemoryUsed: new(312 * elastic.MiB), Utilization: new(7),
+		MemorySize: new(23028 * elastic.MiB), MemoryUsed: new(312 * elastic.MiB), Utilization: new(7),
 	}, cards[1])
-	assert.Nil(t, cards[2].Memory)
+	assert.Nil(t, cards[2].MemorySize)
 	assert.Equal(t, "1", l.cardOf("--gpu", "1", "--gpu-memory", "24G"), "the smallest that will do")
 	assert.Equal(t, "3", l.cardOf("--gpu", "1", "--label", "gpu=a10"))
 	assert.Equal(t, 3, l.try("start", "--gpu", "1", "--label", "gpu=a10", "--", "true").code)

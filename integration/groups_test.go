@@ -288,3 +288,30 @@ func TestWatchReportsANodesLife(t *testing.T) {
 	cancel()
 	assert.ErrorIs(t, <-watched, context.Canceled)
 }
+
+func TestASilentHostDoesNotGiveASecondLeader(t *testing.T) {
+	l := parallelLab(t, 4, 4)
+	l.define(keys{"head": sleeping(), "w": with(sleeping(), keys{"leader": "head"})})
+	l.pool("start", "w")
+	head := l.ps("--worker", "head")[0]
+	l.host(head.Host).Stop()
+	got := l.try("start", "w")
+	assert.Equal(t, 1, got.code)
+	assert.Contains(t, got.stderr, "no answer from "+head.Host)
+	l.host(head.Host).Restart()
+	assert.Len(t, l.ps("--worker", "head"), 1)
+}
+
+func TestAFactoryShutsDownOnlyItsOwnNodes(t *testing.T) {
+	l := parallelLab(t, 4)
+	pool := l.open()
+	factory, foreign := pool.Factory(sleeper()), l.start("--name", "other", "--", "sleep", "600")
+	require.ErrorContains(t, factory.Shutdown(l.ctx(), elastic.NodeID(foreign)), "not this factory's")
+	assert.Equal(t, elastic.Running, l.record(foreign).State)
+
+	node, err := factory.Create(l.ctx(), elastic.Request{})
+	require.NoError(t, err)
+	require.NoError(t, factory.Shutdown(l.ctx(), node.ID))
+	l.pool("clean")
+	require.NoError(t, factory.Shutdown(l.ctx(), node.ID), "its record is gone, and it has ended all the same")
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -132,4 +133,22 @@ func TestPsFiltersByTag(t *testing.T) {
 	require.Len(t, nodes, 1)
 	assert.Equal(t, id, string(nodes[0].ID))
 	assert.Equal(t, map[string]string{"project": "x", "job": "1"}, nodes[0].Tags)
+}
+
+func TestAStartFailsIfItsSupervisorIsKilledBeforeItIsReady(t *testing.T) {
+	l := parallelLab(t, 1)
+	master := l.command("start", "--ready", "log:never", "--ready-timeout", "1h", "--", "sh", "-c", "echo $PPID >"+l.path("supervisor")+"; echo $$ >"+l.path("worker")+"; exec sleep 600").begin()
+	worker := l.processIn(l.path("worker"))
+	l.processIn(l.path("supervisor")).signal(syscall.SIGKILL)
+	assert.Contains(t, master.end().stderr, "supervisor was killed")
+	assertGone(t, worker)
+}
+
+func TestACancelledStartWithASlowTeardownIsNotCalledUnknown(t *testing.T) {
+	l := parallelLab(t, 1)
+	master := l.command("start", "--setup", "echo >"+l.path("setup")+"; sleep 600", "--teardown", until(l.path("go")), "--", "true").begin()
+	l.awaitFile(l.path("setup"))
+	require.NoError(t, master.Process.Signal(os.Interrupt))
+	assert.NotContains(t, master.end().stderr, "unknown")
+	assert.Equal(t, elastic.Stopping, l.ps()[0].State)
 }

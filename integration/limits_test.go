@@ -5,6 +5,7 @@ package integration
 import (
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -100,4 +101,19 @@ func TestAHostIsWokenWhenNothingElseFits(t *testing.T) {
 
 	l.set(l.host("b").keys, "wake", "echo no BMC >&2; exit 1")
 	assert.Contains(t, l.try("start", "--host", "b", "--", "true").stderr, "no BMC")
+}
+
+func TestATypoPreemptsOnOneHostAtMost(t *testing.T) {
+	l := parallelLab(t, 1, 1, 1)
+	l.pool("start", "-n", "3", "--preemptible", "--", "sleep", "600")
+	assert.Contains(t, l.try("start", "--", "pyhton").stderr, "not found")
+	assert.Len(t, l.ps(), 2)
+}
+
+func TestMoreCPUsThanCanEverBePinnedAreUnsatisfiable(t *testing.T) {
+	l := parallelLab(t, 4096)
+	w := sleeper()
+	w.Enforce, w.Request.CPU = true, runtime.NumCPU()+1
+	_, err := l.open().Start(l.ctx(), w, sshpool.StartOptions{Wait: time.Hour})
+	assert.ErrorIs(t, err, elastic.ErrUnsatisfiable)
 }

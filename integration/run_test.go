@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -113,4 +114,38 @@ func TestUnderRunOneMembersFailureStopsTheRest(t *testing.T) {
 	assert.Equal(t, 6, got.code)
 	assert.Len(t, regexp.MustCompile(`(?m)^.?[ab]:\d+\W+rank \d$`).FindAllString(got.stdout, -1), 3, got.stdout)
 	assert.Empty(t, l.ps())
+}
+
+type blockedWriter struct{ entered, release chan struct{} }
+
+func (w blockedWriter) Write([]byte) (int, error) {
+	close(w.entered)
+	<-w.release
+	return 0, io.ErrClosedPipe
+}
+
+func TestRunObeysItsContextWhileItsOutputIsBlocked(t *testing.T) {
+	l := parallelLab(t, 1)
+	pool, out := l.open(), blockedWriter{make(chan struct{}), make(chan struct{})}
+	defer close(out.release)
+	ctx, cancel := context.WithCancel(l.ctx())
+	go func() {
+		<-out.entered
+		cancel()
+	}()
+	_, err := pool.Run(ctx, script("exec yes"), sshpool.RunOptions{Output: func(elastic.Node) (io.Writer, io.Writer) { return out, nil }})
+	require.ErrorIs(t, err, context.Canceled)
+	assert.Empty(t, l.live(pool))
+}
+
+func TestARunInTheBackgroundOfAShellIsNotSuspended(t *testing.T) {
+	l := parallelLab(t, 1)
+	shell := l.command()
+	shell.Path, shell.Args = "/bin/bash", []string{"bash", "-mc", `"$0" run -- sh -c 'sleep 0.5; exit 7' & wait $!`, poolBinary}
+	shell.Stdout, shell.Stderr = nil, nil
+	terminal, err := pty.Start(shell.Cmd)
+	require.NoError(t, err)
+	defer terminal.Close()
+	_ = shell.Wait()
+	assert.Equal(t, 7, shell.ProcessState.ExitCode())
 }

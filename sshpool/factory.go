@@ -3,6 +3,7 @@ package sshpool
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"sync"
 
@@ -72,12 +73,22 @@ func (f *Factory) Nodes(ctx context.Context) ([]elastic.Node, error) {
 	return f.describe(ctx, nodes...), err
 }
 
-// Shutdown stops a node with its own grace. An id that never was a node's gives [ErrNoNode].
+// Shutdown stops a node with its own grace. It refuses a live node that Nodes would not list.
+// An id that its host does not know, such as that of a pruned record, signals nothing and is no error.
 func (f *Factory) Shutdown(ctx context.Context, id elastic.NodeID) error {
 	if err := f.holder.Err(); err != nil {
 		return err
 	}
-	return f.pool.Stop(ctx, StopOptions{}, id)
+	target, err := f.pool.target(id)
+	if err != nil {
+		return err
+	}
+	args := StopOptions{}.args()
+	args.Owner, args.Worker = f.pool.Owner(), f.worker.Name
+	if _, err := f.pool.fleet.Stop(ctx, []fleet.Target{target}, args); !errors.Is(public(err), ErrNoNode) {
+		return err
+	}
+	return nil
 }
 
 // Adopt takes over the nodes of this owner and worker name, with their leases and tunnels.

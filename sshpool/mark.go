@@ -18,13 +18,19 @@ func (p *Pool) Disable(ctx context.Context, reason string, hosts ...string) erro
 	return p.mark(ctx, wire.MarkArgs{Mark: &wire.Mark{Reason: reason}}, hosts)
 }
 
-// Drain disables the hosts, and asks Scalers to move their nodes. Unless after is zero,
-// the nodes that are left by then stop themselves, with no master present.
-func (p *Pool) Drain(ctx context.Context, reason string, after time.Duration, hosts ...string) error {
-	if after < 0 {
+// DrainOptions shape a drain.
+type DrainOptions struct {
+	Reason string
+	// After, unless zero, is when the nodes that are left stop themselves, with no master present.
+	After time.Duration
+}
+
+// Drain disables the hosts, and asks Scalers to move their nodes.
+func (p *Pool) Drain(ctx context.Context, options DrainOptions, hosts ...string) error {
+	if options.After < 0 {
 		return mistake("the time until a drain stops nodes cannot be negative")
 	}
-	return p.mark(ctx, wire.MarkArgs{Mark: &wire.Mark{Drain: true, Reason: reason}, After: after}, hosts)
+	return p.mark(ctx, wire.MarkArgs{Mark: &wire.Mark{Drain: true, Reason: options.Reason}, After: options.After}, hosts)
 }
 
 // Enable takes back this account's Disable or Drain. It fails for a host that stays

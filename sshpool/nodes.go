@@ -1,6 +1,7 @@
 package sshpool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -52,7 +53,7 @@ func (p *Pool) Nodes(ctx context.Context, filter Filter) ([]elastic.Node, error)
 		lists[i], survey[i].Err = p.nodesOn(ctx, view, live[view.Host], filter)
 		return nil
 	})
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), p.fleet.Closed()); err != nil {
 		return nil, err
 	}
 	return append([]elastic.Node{}, slices.Concat(lists...)...), survey.Partial()

@@ -16,11 +16,13 @@ type TerminalSize struct{ Rows, Columns int }
 
 // RunOptions tie a worker to its caller. All are optional.
 type RunOptions struct {
+	// StartOptions are as for [Pool.Start], except that a run cannot be queued.
 	StartOptions
 	// Stdin goes to the first node. Run does not wait for a Read that blocks.
 	Stdin io.Reader
 	// Output is asked, for one node at a time, where that node's streams go. It is also asked
 	// for nodes that then fail to start. Each node's writers are called from one goroutine.
+	// Once ctx has ended, Run does not wait for a Write that blocks.
 	Output func(elastic.Node) (stdout, stderr io.Writer)
 	// Ready is called once all nodes are ready.
 	Ready func([]elastic.Node)

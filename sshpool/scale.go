@@ -29,7 +29,7 @@ func (p *Pool) Scale(ctx context.Context, w deploy.Worker, target Target) ([]ela
 	if err != nil {
 		return nil, err
 	}
-	members, err := p.fleet.Scale(ctx, job, target.Force)
+	members, err := p.fleet.Scale(ctx, job)
 	return fleet.Public(members), public(err)
 }
 
@@ -40,7 +40,7 @@ func (p *Pool) Keep(ctx context.Context, w deploy.Worker, target Target) error {
 	if err != nil {
 		return err
 	}
-	return public(p.fleet.Keep(ctx, job, target.Force))
+	return public(p.fleet.Keep(ctx, job))
 }
 
 func (p *Pool) scaleJob(w deploy.Worker, t Target) (fleet.Job, error) {
@@ -53,6 +53,6 @@ func (p *Pool) scaleJob(w deploy.Worker, t Target) (fleet.Job, error) {
 		return fleet.Job{}, mistake("a target in GPUs needs a worker that asks for GPUs")
 	}
 	job, err := p.job(w, StartOptions{Count: t.Nodes})
-	job.Size = placement.Size{Nodes: t.Nodes, CPU: t.CPU, GPU: t.GPU}
+	job.Size, job.Force = placement.Size{Nodes: t.Nodes, CPU: t.CPU, GPU: t.GPU}, t.Force
 	return job, err
 }

@@ -29,7 +29,8 @@ type StartOptions struct {
 
 // Start starts all of the nodes or none, each with the worker's Request, and returns when
 // they are ready. A leader that it had to start comes first. The errors are those of
-// [elastic.Factory.Create].
+// [elastic.Factory.Create]. The nodes have the worker's lease, which the Pool renews until it is
+// closed: for nodes that outlive it, as those of pool start do, set [deploy.NoLease].
 func (p *Pool) Start(ctx context.Context, w deploy.Worker, options StartOptions) ([]elastic.Node, error) {
 	job, err := p.job(w, options)
 	if err != nil {
@@ -50,6 +51,8 @@ func (p *Pool) job(w deploy.Worker, options StartOptions) (fleet.Job, error) {
 	switch {
 	case options.Count < 0 || options.PerHost < 0 || options.Wait < 0:
 		return fleet.Job{}, mistake("a count or a wait cannot be negative")
+	case options.Queue && options.Wait > 0:
+		return fleet.Job{}, mistake("a queued start returns at once, so it cannot also wait")
 	case options.Count > placement.MaxNodes:
 		return fleet.Job{}, mistake("one start makes %d nodes at most", placement.MaxNodes)
 	}

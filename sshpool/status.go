@@ -1,6 +1,7 @@
 package sshpool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -54,10 +55,10 @@ type HostStatus struct {
 type HostUse struct {
 	// Load is the load average over a minute.
 	Load       float64       `json:"load"`
-	Memory     elastic.Bytes `json:"memory"`
+	MemoryUsed elastic.Bytes `json:"memory_used"`
 	MemorySize elastic.Bytes `json:"memory_size"`
-	// Disk and DiskSize are of the disk that holds the scratch folders.
-	Disk     elastic.Bytes `json:"disk"`
+	// DiskUsed and DiskSize are of the disk that holds the scratch folders.
+	DiskUsed elastic.Bytes `json:"disk_used"`
 	DiskSize elastic.Bytes `json:"disk_size"`
 }
 
@@ -86,7 +87,7 @@ type GPU struct {
 	// Outsider is the account that computes on the card outside the pool.
 	Outsider   string           `json:"outsider"`
 	Nodes      []elastic.NodeID `json:"nodes"`
-	Memory     *elastic.Bytes   `json:"memory"`
+	MemorySize *elastic.Bytes   `json:"memory_size"`
 	MemoryUsed *elastic.Bytes   `json:"memory_used"`
 	// Utilization is in percent.
 	Utilization *int `json:"utilization"`
@@ -95,7 +96,7 @@ type GPU struct {
 // Status asks every host. A host that does not answer is no error: it is [HostUnreachable].
 func (p *Pool) Status(ctx context.Context) (Status, error) {
 	survey := p.fleet.Survey(ctx, p.fleet.Hosts, wire.LookArgs{GPUWait: wire.GPUGlance})
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), p.fleet.Closed()); err != nil {
 		return Status{}, err
 	}
 	// A machine's nodes are listed under its first name, whichever name is in their ids.
@@ -136,8 +137,8 @@ func hostStatus(view fleet.View, nodes []fleet.Node) HostStatus {
 	if view.Err == nil {
 		host.Free = elastic.Resources{CPU: room.CPU, Memory: elastic.Bytes(room.Memory), Scratch: elastic.Bytes(room.Scratch), GPUs: room.FreeCards()}
 		host.Use = &HostUse{
-			Load: shot.Load, Memory: elastic.Bytes(shot.MemoryUsed), MemorySize: elastic.Bytes(shot.MemorySize),
-			Disk: elastic.Bytes(shot.DiskUsed), DiskSize: elastic.Bytes(shot.DiskCapacity),
+			Load: shot.Load, MemoryUsed: elastic.Bytes(shot.MemoryUsed), MemorySize: elastic.Bytes(shot.MemorySize),
+			DiskUsed: elastic.Bytes(shot.DiskUsed), DiskSize: elastic.Bytes(shot.DiskCapacity),
 		}
 	}
 	for _, card := range shot.Capacity.Cards {
@@ -173,7 +174,7 @@ func hostState(view fleet.View) (HostState, string) {
 func gpuStatus(card wire.Card, nodes []fleet.Node, free []string) GPU {
 	gpu := GPU{
 		ID: card.ID, UUID: card.UUID, Model: card.Model, Reason: card.Unreadable, Outsider: card.Outsider, Nodes: []elastic.NodeID{},
-		Memory: ifRead(elastic.Bytes(card.Memory)), MemoryUsed: ifRead(elastic.Bytes(card.MemoryUsed)), Utilization: ifRead(card.Utilization),
+		MemorySize: ifRead(elastic.Bytes(card.Memory)), MemoryUsed: ifRead(elastic.Bytes(card.MemoryUsed)), Utilization: ifRead(card.Utilization),
 	}
 	for _, node := range nodes {
 		if card.In(node.Grant.GPUs) {

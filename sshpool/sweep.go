@@ -76,7 +76,7 @@ func withoutRetried(nodes []elastic.Node) []elastic.Node {
 	placeOf := func(n elastic.Node) place { return place{batchOf(n), n.Worker, *cmp.Or(n.Ordinal, new(-1))} }
 	filled := map[place]bool{}
 	for _, n := range nodes {
-		filled[placeOf(n)] = filled[placeOf(n)] || n.Cause != "start"
+		filled[placeOf(n)] = filled[placeOf(n)] || n.Cause != elastic.CauseStart
 	}
-	return slices.DeleteFunc(slices.Clone(nodes), func(n elastic.Node) bool { return n.Cause == "start" && filled[placeOf(n)] })
+	return slices.DeleteFunc(slices.Clone(nodes), func(n elastic.Node) bool { return n.Cause == elastic.CauseStart && filled[placeOf(n)] })
 }

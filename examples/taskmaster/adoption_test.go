@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool"
 )
 
 const joined = "a worker joined"
@@ -32,6 +33,7 @@ func (p *process) works(only []string) {
 }
 
 func TestAMasterThatIsKilledAndRestartedTakesItsNodesBack(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	first := s.startThree()
 	nodes := s.ever()
@@ -44,6 +46,7 @@ func TestAMasterThatIsKilledAndRestartedTakesItsNodesBack(t *testing.T) {
 }
 
 func TestOfTwoLiveMastersTheOlderGivesWay(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	older := s.startThree()
 	nodes := s.ever()
@@ -55,6 +58,7 @@ func TestOfTwoLiveMastersTheOlderGivesWay(t *testing.T) {
 }
 
 func TestARebuiltMasterReplacesTheNodesOfTheOlderBuild(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	first := s.startThree()
 	require.NoError(t, first.cmd.Process.Kill())
@@ -73,6 +77,7 @@ func TestARebuiltMasterReplacesTheNodesOfTheOlderBuild(t *testing.T) {
 }
 
 func TestAPartitionShorterThanTheLeaseLosesNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	master := s.startThree()
 	nodes := s.ever()
@@ -87,10 +92,11 @@ func TestAPartitionShorterThanTheLeaseLosesNothing(t *testing.T) {
 }
 
 func TestNodesMoveOffADrainingHost(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	master := s.startThree()
 	host := s.nodes(false)[0].Host
-	require.NoError(t, s.pool.Drain(t.Context(), "a new fan", 0, host))
+	require.NoError(t, s.pool.Drain(t.Context(), sshpool.DrainOptions{Reason: "a new fan"}, host))
 	s.await("three nodes run elsewhere", func() bool {
 		nodes := s.nodes(false)
 		return len(nodes) == 3 && !slices.ContainsFunc(nodes, func(n elastic.Node) bool { return n.Host == host || n.State != elastic.Running })

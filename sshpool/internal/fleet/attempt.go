@@ -133,7 +133,8 @@ func (a *attempt) launch(ctx context.Context) error {
 	defer keeping.stop()
 	for _, step := range []func() error{
 		func() error { return a.verify(ctx, consulted) },
-		func() error { return a.each(func(p *part) error { return a.prepare(ctx, p) }) },
+		func() error { return a.each(func(p *part) error { return a.verdict(ctx, p, "", a.stage(ctx, p)) }) },
+		func() error { return a.each(func(p *part) error { return a.verdict(ctx, p, "", a.preempt(ctx, p)) }) },
 		func() error { return a.commitAll(ctx, keeping) },
 		func() error { return a.awaitReady(ctx) },
 	} {
@@ -178,8 +179,8 @@ func (a *attempt) verdict(ctx context.Context, p *part, refusal string, err erro
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case a.fleet.closed() != nil:
-		return a.fleet.closed()
+	case a.fleet.Closed() != nil:
+		return a.fleet.Closed()
 	case wire.HasCode(err, wire.Superseded):
 		a.job.Holder.supersede()
 		return elastic.ErrSuperseded
@@ -218,18 +219,14 @@ func (a *attempt) stillFits(p *part) bool {
 	return a.refusals[p.host] > 2 && !slices.ContainsFunc(now.Claims, func(n wire.Node) bool { return !known[n.Token] })
 }
 
-// prepare clears the way and sends the files.
-func (a *attempt) prepare(ctx context.Context, p *part) error {
-	if len(p.victims) > 0 {
-		targets := make([]Target, len(p.victims))
-		for i, victim := range p.victims {
-			targets[i] = Target{Host: p.host, Ref: wire.Ref{Token: victim.Token}}
-			a.fleet.Log.InfoContext(ctx, "preempting "+string(Node{Node: victim, Host: p.host}.ID()))
-		}
-		how := wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CausePreempt, Reason: "its room was needed for " + a.job.Worker.Name}
-		if _, err := a.fleet.Stop(ctx, targets, how); err != nil {
-			return a.verdict(ctx, p, "", err)
-		}
+// preempt comes last before the commit, so that a start that fails sooner costs no other node.
+func (a *attempt) preempt(ctx context.Context, p *part) error {
+	targets := make([]Target, len(p.victims))
+	for i, victim := range p.victims {
+		node := Node{Node: victim, Host: p.host}
+		targets[i] = node.Target()
+		a.fleet.Log.InfoContext(ctx, "preempting "+string(node.ID()))
 	}
-	return a.verdict(ctx, p, "", a.stage(ctx, p))
+	_, err := a.fleet.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CausePreempt, Reason: "its room was needed for " + a.job.Worker.Name})
+	return err
 }

@@ -126,10 +126,11 @@ func (f *Fleet) pause(ctx context.Context, event <-chan struct{}, limit time.Dur
 	case <-ctx.Done():
 	case <-f.tasks.Closed():
 	}
-	return cmp.Or(ctx.Err(), f.closed())
+	return cmp.Or(ctx.Err(), f.Closed())
 }
 
-func (f *Fleet) closed() error {
+// Closed is an error once Close has been called.
+func (f *Fleet) Closed() error {
 	select {
 	case <-f.tasks.Closed():
 		return transport.ErrClosed

@@ -37,6 +37,8 @@ type Job struct {
 	Same    string
 	Wait    time.Duration
 	Queue   bool
+	// Force goes ahead although a silent host may hold members of the group, or its leader.
+	Force bool
 
 	// Attached nodes belong to a foreground run. Rank 0 gets the Stdin or the Terminal.
 	Attached bool

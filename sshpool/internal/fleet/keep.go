@@ -18,7 +18,7 @@ const (
 )
 
 // Keep holds the group at the job's size until the context ends or another master adopts it.
-func (f *Fleet) Keep(ctx context.Context, job Job, force bool) error {
+func (f *Fleet) Keep(ctx context.Context, job Job) error {
 	if _, err := job.Holder.Adopt(ctx); err != nil && !isPartial(err) {
 		return err
 	}
@@ -26,7 +26,7 @@ func (f *Fleet) Keep(ctx context.Context, job Job, force bool) error {
 	var repairedAt time.Time
 	var known *group
 	for gap := leastRepairGap; ; {
-		members, err := f.scaleAsFarAsFits(ctx, job, force)
+		members, err := f.scaleAsFarAsFits(ctx, job)
 		changed := f.nextChange()
 		if _, badInput := errors.AsType[*InputError](err); badInput || errors.Is(err, elastic.ErrSuperseded) || errors.Is(err, elastic.ErrUnsatisfiable) {
 			return err
@@ -55,14 +55,14 @@ func (f *Fleet) Keep(ctx context.Context, job Job, force bool) error {
 }
 
 // scaleAsFarAsFits grows a node at a time when not all that is lacking fits.
-func (f *Fleet) scaleAsFarAsFits(ctx context.Context, job Job, force bool) ([]Node, error) {
-	members, err := f.Scale(ctx, job, force)
+func (f *Fleet) scaleAsFarAsFits(ctx context.Context, job Job) ([]Node, error) {
+	members, err := f.Scale(ctx, job)
 	for step := job; errors.Is(err, elastic.ErrNoCapacity) && (job.Size.Nodes == 0 || len(members)+1 < job.Size.Nodes); {
 		step.Size = placement.Size{Nodes: len(members) + 1}
-		if _, failure := f.Scale(ctx, step, force); failure != nil {
+		if _, failure := f.Scale(ctx, step); failure != nil {
 			break
 		}
-		members, err = f.Scale(ctx, job, force)
+		members, err = f.Scale(ctx, job)
 	}
 	return members, err
 }

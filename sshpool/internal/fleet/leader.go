@@ -56,9 +56,12 @@ func (f *Fleet) ensureLeader(ctx context.Context, followers *Job) (leader Node, 
 	for round := 0; ; round++ {
 		// A run has a leader of its own, which ends with it.
 		if !job.Attached {
-			kin := slices.DeleteFunc(f.kin(f.Survey(ctx, f.Hosts, wire.LookArgs{}), job.Worker.Name), func(n Node) bool { return n.Attached })
+			survey := f.Survey(ctx, f.Hosts, wire.LookArgs{})
+			kin := slices.DeleteFunc(f.kin(survey, job.Worker.Name), func(n Node) bool { return n.Attached })
 			live := slices.DeleteFunc(slices.Clone(kin), func(n Node) bool { return n.Status.State == wire.StateStopping })
-			switch {
+			switch blind := f.blindSpots(survey, job, kin); {
+			case len(live) == 0 && blind != nil && !followers.Force:
+				return Node{}, false, fmt.Errorf("none is seen, but one may run where it cannot be seen (to do without that host, disable it in the config); %w", blind)
 			case len(live) == 0:
 				job.group = groupOf(kin)
 			case live[0].Unknown:
@@ -66,7 +69,7 @@ func (f *Fleet) ensureLeader(ctx context.Context, followers *Job) (leader Node, 
 			case live[0].Status.WasReady:
 				return live[0], false, nil
 			default:
-				if err := f.pause(ctx, nil, 50*time.Millisecond+jitter(round)/4); err != nil {
+				if err := f.awaitMember(ctx, live[0]); err != nil {
 					return Node{}, false, err
 				}
 				continue

@@ -27,6 +27,9 @@ func groupOf(members []Node) *group {
 	return g
 }
 
+// joinedBy reports whether the node would be a member that the start was not sized for.
+func (g *group) joinedBy(n Node) bool { return g != nil && !n.Attached && !g.tokens[n.Token] }
+
 // kin lists the claims of this owner and account that have the worker's name.
 func (f *Fleet) kin(survey Survey, worker string) []Node {
 	return slices.DeleteFunc(survey.Claims(), func(n Node) bool { return !n.Mine || n.Owner != f.Owner || n.Worker != worker })
@@ -52,7 +55,10 @@ func (a *attempt) number() []*Host {
 	}
 	var taken []wire.Node
 	for _, node := range a.fleet.kin(survey, a.job.Worker.Name) {
-		taken = append(taken, node.Node)
+		// A newcomer to a sized group ends this attempt or yields to it, and leaves no gap either way.
+		if !a.job.group.joinedBy(node) {
+			taken = append(taken, node.Node)
+		}
 	}
 	count, first := 0, 0
 	for _, p := range a.parts {
@@ -95,8 +101,7 @@ func (a *attempt) verify(ctx context.Context, hosts []*Host) error {
 			return yield
 		}
 		rivals := slices.DeleteFunc(a.fleet.kin(survey, a.job.Worker.Name), func(n Node) bool {
-			newcomer := a.job.group != nil && !n.Attached && !a.job.group.tokens[n.Token]
-			return n.Batch == a.batch || (!newcomer && (!ordinals[n.Ordinal] || a.job.leads))
+			return n.Batch == a.batch || (!a.job.group.joinedBy(n) && (!ordinals[n.Ordinal] || a.job.leads))
 		})
 		if len(rivals) == 0 {
 			return nil

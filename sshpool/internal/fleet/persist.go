@@ -37,7 +37,7 @@ func persistFor[A, R any](ctx context.Context, f *Fleet, host *Host, method wire
 			f.Log.WarnContext(ctx, err.Error()+"; trying again")
 		}
 		if f.pause(ctx, nil, delay) != nil {
-			return reply, &remote.Error{Host: host.Name(), Err: errors.Join(ctx.Err(), f.closed())}
+			return reply, &remote.Error{Host: host.Name(), Err: errors.Join(ctx.Err(), f.Closed())}
 		}
 	}
 }

@@ -42,7 +42,8 @@ func (s *start) place(ctx context.Context) (*attempt, error) {
 		if s.wake(ctx) {
 			continue
 		}
-		if !s.job.Worker.Preemptible && !s.job.Queue {
+		// A worker that has failed once may well fail again, and is not worth another node.
+		if !s.job.Worker.Preemptible && !s.job.Queue && len(s.failures) == 0 {
 			if a := s.plan(placement.PlanPreempting); a != nil {
 				return a, nil
 			}

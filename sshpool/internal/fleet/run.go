@@ -30,10 +30,12 @@ type Foreground struct {
 type run struct {
 	fleet *Fleet
 	Foreground
-	// readers copy the logs. They outlast a cancelled run, for what the worker says as it stops.
-	readers sync.WaitGroup
-	mu      sync.Mutex
-	read    map[string]chan struct{}
+	helpers sync.WaitGroup
+
+	mu sync.Mutex
+	// read has a channel for each log's reader, closed when it is done. Readers outlast a
+	// cancelled run, for what the worker says as it stops.
+	read map[string]chan struct{}
 }
 
 // Run starts the job and stays with it. It returns the nodes once all have ended, the one
@@ -42,27 +44,26 @@ func (f *Fleet) Run(ctx context.Context, job Job, fg Foreground) ([]Node, error)
 	r := &run{fleet: f, Foreground: fg, read: map[string]chan struct{}{}}
 	reading, stopReading := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, cancel := context.WithCancelCause(ctx)
-	var helpers sync.WaitGroup
 	defer func() {
 		cancel(nil)
 		stopReading()
-		helpers.Wait()
-		r.readers.Wait()
+		r.helpers.Wait()
+		r.awaitReadersBriefly()
 	}()
 
 	job.Attached, job.Stdin = true, fg.Stdin != nil
 	job.Committed = func(node Node) { r.follow(reading, node, cancel) }
 	nodes, err := r.start(ctx, job)
 	if err != nil {
-		r.awaitReaders(time.After(time.Second))
+		r.awaitReadersBriefly()
 		return nil, err
 	}
 	members := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Leads })
 	if fg.Stdin != nil {
-		helpers.Go(func() { f.feed(ctx, members[0], fg.Stdin) })
+		r.helpers.Go(func() { f.feed(ctx, members[0], fg.Stdin) })
 	}
-	helpers.Go(func() { r.relaySignals(ctx, members) })
-	helpers.Go(func() {
+	r.helpers.Go(func() { r.relaySignals(ctx, members) })
+	r.helpers.Go(func() {
 		for size, ok := fg.Resize(ctx); ok; size, ok = fg.Resize(ctx) {
 			f.signal(ctx, members[:1], wire.SignalArgs{Resize: size})
 		}
@@ -110,24 +111,30 @@ func (r *run) follow(ctx context.Context, node Node, fail context.CancelCauseFun
 	r.read[node.Token] = done
 	stdout, stderr := r.Output(node)
 	r.mu.Unlock()
-	r.readers.Go(func() {
+	go func() {
 		defer close(done)
 		how := Reading{Stdout: stdout, Stderr: stderr, Follow: true, Consume: true, Outage: outage(node)}
 		if err := r.fleet.ReadLog(ctx, node.Target(), how); err != nil {
 			fail(fmt.Errorf("the output of %s: %w", node.ID(), err))
 		}
-	})
+	}()
 }
 
-// awaitReaders gives up at the limit, if that is not nil.
-func (r *run) awaitReaders(limit <-chan time.Time) {
+func (r *run) awaitReaders(ctx context.Context) {
 	for _, done := range r.read {
 		select {
 		case <-done:
-		case <-limit:
+		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// awaitReadersBriefly leaves behind a reader that is blocked in the caller's Write.
+func (r *run) awaitReadersBriefly() {
+	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
+	defer cancel()
+	r.awaitReaders(ctx)
 }
 
 func (r *run) relaySignals(ctx context.Context, members []Node) {
@@ -165,7 +172,7 @@ func (r *run) await(ctx, reading context.Context, nodes []Node) ([]Node, error) 
 	waiting, giveUp := context.WithCancel(reading)
 	defer giveUp()
 	for i, node := range nodes {
-		r.readers.Go(func() {
+		r.helpers.Go(func() {
 			ended, err := r.fleet.awaitEnd(waiting, node.Target(), outage(node))
 			results <- result{i, ended, err}
 		})
@@ -204,10 +211,10 @@ func (r *run) await(ctx, reading context.Context, nodes []Node) ([]Node, error) 
 		}
 	}
 	if failure == nil {
-		r.awaitReaders(nil)
-		failure = unless(errors.Is(context.Cause(ctx), context.Canceled), context.Cause(ctx))
+		r.awaitReaders(ctx)
+		failure = context.Cause(ctx)
 	} else {
-		r.awaitReaders(time.After(time.Second))
+		r.awaitReadersBriefly()
 	}
 	return resultOrder(nodes, first), failure
 }

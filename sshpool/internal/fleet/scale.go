@@ -9,12 +9,13 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/remote"
 	"github.com/pool/pool/sshpool/internal/shipment"
 )
 
 // Scale brings the job's worker to the job's size, and returns the members. Unless forced,
 // it does not grow while a host that could hold members is silent.
-func (f *Fleet) Scale(ctx context.Context, job Job, force bool) ([]Node, error) {
+func (f *Fleet) Scale(ctx context.Context, job Job) ([]Node, error) {
 	target := job.Size
 	for round, grown := 0, false; ; round++ {
 		survey := f.Survey(ctx, f.Hosts, wire.LookArgs{})
@@ -36,13 +37,13 @@ func (f *Fleet) Scale(ctx context.Context, job Job, force bool) ([]Node, error) 
 			err = f.pause(ctx, nil, 20*time.Millisecond+jitter(round)/4)
 		case len(surplus) > 0:
 			err = f.shrink(ctx, members, surplus)
-		case lack == placement.Size{} && slices.ContainsFunc(members, func(n Node) bool { return n.Phase == wire.Held && !n.Status.WasReady }):
-			err = f.pause(ctx, nil, 100*time.Millisecond)
+		case lack == placement.Size{} && slices.ContainsFunc(members, starting):
+			err = f.awaitMember(ctx, members[slices.IndexFunc(members, starting)])
 		case lack == placement.Size{}:
-			return sortByOrdinal(members), Join(f.retireLeader(ctx, survey, &job), unless(force, blind))
+			return sortByOrdinal(members), Join(f.retireLeader(ctx, survey, &job), unless(job.Force, blind))
 		case grown:
 			return sortByOrdinal(members), fmt.Errorf("nodes of %s end as soon as they have started; see: pool ps --all --worker %[1]s", job.Worker.Name)
-		case blind != nil && !force:
+		case blind != nil && !job.Force:
 			return sortByOrdinal(members), fmt.Errorf("not growing %s, as it may have nodes that cannot be counted (--force grows all the same); %w", job.Worker.Name, blind)
 		default:
 			growth := job
@@ -62,6 +63,14 @@ func (f *Fleet) Scale(ctx context.Context, job Job, force bool) ([]Node, error) 
 			return sortByOrdinal(members), err
 		}
 	}
+}
+
+func starting(n Node) bool { return n.Phase == wire.Held && !n.Status.WasReady }
+
+// awaitMember waits a while for a node that another master is starting. The next survey shows what came of it.
+func (f *Fleet) awaitMember(ctx context.Context, node Node) error {
+	_, _ = remote.Call(ctx, node.Host.Host, wire.Await, wire.AwaitArgs{Ref: node.Ref(), Until: wire.Ready}, wire.Poll)
+	return f.pause(ctx, nil, 50*time.Millisecond)
 }
 
 func anyEnded(nodes []Node) bool {

@@ -24,7 +24,7 @@ func (a *attempt) undo(ctx context.Context, cause error) error {
 		done := make(chan error, 1)
 		// The pool goes on trying for as long as it is open, whoever waits for it.
 		if !a.fleet.tasks.Go(func(life context.Context) { done <- a.abort(life, p) }) {
-			done <- a.fleet.closed()
+			done <- a.fleet.Closed()
 		}
 		if !p.sent && !p.host.State().Connected {
 			return nil
@@ -53,6 +53,9 @@ func awaitUndo(ctx context.Context, p *part, done <-chan error) error {
 		case <-cancelled:
 			cancelled, limit = nil, time.After(cancelledWait)
 		case <-limit:
+			if p.stopping() {
+				return nil
+			}
 			return &remote.Error{Host: p.host.Name(), Err: errors.New("the node has not been seen to end")}
 		case <-look:
 			if state := p.host.State(); !state.Connected && !state.FailedAt.IsZero() {
@@ -60,6 +63,13 @@ func awaitUndo(ctx context.Context, p *part, done <-chan error) error {
 			}
 		}
 	}
+}
+
+// stopping reports whether the host shows that the order has arrived, and only a teardown takes time.
+func (p *part) stopping() bool {
+	state, tokens := p.host.State(), p.tokens()
+	left := slices.DeleteFunc(slices.Clone(state.Snapshot.Claims), func(n wire.Node) bool { return !slices.Contains(tokens, n.Token) })
+	return state.Connected && len(left) > 0 && !slices.ContainsFunc(left, func(n wire.Node) bool { return n.Status.State != wire.StateStopping })
 }
 
 func (a *attempt) abort(ctx context.Context, p *part) error {

@@ -39,13 +39,22 @@ type conn struct {
 // watchedLink notes that something has arrived.
 type watchedLink struct {
 	io.ReadWriteCloser
-	heard atomic.Bool
+	heard, ended atomic.Bool
 }
 
 func (l *watchedLink) Read(p []byte) (int, error) {
 	n, err := l.ReadWriteCloser.Read(p)
 	l.heard.Store(true)
+	l.ended.Store(err != nil)
 	return n, err
+}
+
+// Close leaves a link that has ended to drop. While yamux waits here, its readers spin.
+func (l *watchedLink) Close() error {
+	if l.ended.Load() {
+		return nil
+	}
+	return l.ReadWriteCloser.Close()
 }
 
 func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
@@ -87,6 +96,7 @@ func (c *conn) guard(ctx context.Context) {
 			c.drop(transport.ErrClosed)
 			return
 		case <-c.session.CloseChan():
+			_ = c.stream.Close()
 			return
 		case <-ticker.C:
 			if silent++; c.link.heard.Swap(false) {
@@ -99,6 +109,11 @@ func (c *conn) guard(ctx context.Context) {
 
 func (c *conn) drop(why error) {
 	c.why.CompareAndSwap(nil, &why)
+	_ = c.stream.Close()
+	select {
+	case <-c.session.CloseChan():
+	case <-time.After(time.Second):
+	}
 	_ = c.session.Close()
 }
 
@@ -136,6 +151,7 @@ func (c *conn) follow(ctx context.Context, changed func(wire.Snapshot)) error {
 			return err
 		}
 	}
+	c.drop(transport.ErrClosed)
 	return transport.ErrClosed
 }
 

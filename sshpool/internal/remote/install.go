@@ -28,7 +28,11 @@ const maxNoise = 1 << 20
 // bootstrap runs the installed agent, or else takes one from stdin first, all in one
 // session. The login shell sees it only as a word in single quotes, which bash, zsh, fish
 // and tcsh all leave alone as long as it holds no quote, backslash, "!" or newline.
-const bootstrap = `fail() { echo "$*" >&2; exit 1; }; d=%s/pool-$(id -u); a=$d/agents/%s-$(uname -m); ` +
+// It reads /proc where it can, as running id and uname would cost a tenth of the login.
+const bootstrap = `fail() { echo "$*" >&2; exit 1; }; u=; m=; ` +
+	`[ -r /proc/self/status ] && while read k u r; do [ "$k" = Uid: ] && break; done </proc/self/status; ` +
+	`[ -r /proc/sys/kernel/arch ] && read m r </proc/sys/kernel/arch; ` +
+	`d=%s/pool-${u:-$(id -u)}; a=$d/agents/%s-${m:-$(uname -m)}; ` +
 	`[ -L "$d" ] && fail "$d is a symlink; have it removed, or choose another folder"; ` +
 	`[ -d "$d" ] || (umask 022; mkdir -p "$d") || exit; ` +
 	`[ -O "$d" ] || fail "$d belongs to another account; have it removed, or choose another folder"; ` +

@@ -16,7 +16,7 @@ func (a *app) cleanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "clean [HOST...]",
 		Short: "Remove what ended nodes left on hosts",
-		Long: `Remove your account's ended nodes from the hosts: their records, logs and work
+		Long: `Remove your owner's ended nodes from the hosts: their records, logs and work
 folders, with any results in them. Copy what you want first, with pool cp.`,
 		Example: `pool clean --dry-run
 pool clean --all gpu03`,

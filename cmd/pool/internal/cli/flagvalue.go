@@ -28,6 +28,14 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		return fmt.Errorf("--%s: %w", invalid.GetFlag().Name, invalid.Unwrap())
 	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		name := unknown.GetSpecifiedName()
+		for _, near := range []string{strings.TrimSuffix(name, "s"), name + "s", strings.ReplaceAll(name, "_", "-")} {
+			if cmd.Flags().Lookup(near) != nil {
+				return fmt.Errorf("%w; did you mean --%s?", err, near)
+			}
+		}
+	}
 	if strings.Contains(cmd.Use, "-- CMD") && errors.As(err, new(*pflag.NotExistError)) {
 		return fmt.Errorf("%w; a command and its own flags go after --", err)
 	}

@@ -48,7 +48,7 @@ func (a *app) drainCommand() *cobra.Command {
 		Long:    "Keep new nodes off hosts, and ask the masters of those that run to move them.\n\n" + markScope,
 		Example: "pool drain 'gpu[01-02]' --reason 'driver upgrade' --after 2h",
 	}, func(ctx context.Context, pool *sshpool.Pool, hosts []string) error {
-		return pool.Drain(ctx, reason, after, hosts...)
+		return pool.Drain(ctx, sshpool.DrainOptions{Reason: reason, After: after}, hosts...)
 	})
 	cmd.Flags().StringVar(&reason, "reason", "", "show this `TEXT` in status and in refusals")
 	cmd.Flags().Func("after", "stop the nodes that are left after this `DURATION`; 0 is now", func(text string) (err error) {

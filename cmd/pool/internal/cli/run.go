@@ -37,6 +37,9 @@ func (a *app) runCommand() *cobra.Command {
 command's. Ctrl-C goes to the worker; the third stops the node. Failures of
 pool itself exit with 125.
 
+It reads its stdin to the end, as ssh does: in a loop that reads lines, give it
+</dev/null.
+
 If this command is killed or cut off, the node ends with its lease (5m). For a
 long job, use pool start and then pool logs -f.`,
 		Example: `pool run --gpu 1 --file . --fetch model.pt -- python train.py
@@ -130,7 +133,7 @@ func (r *run) attend(ctx context.Context) ([]elastic.Node, error) {
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
 
-	options := sshpool.RunOptions{StartOptions: r.start, Stdin: r.Stdin, Output: r.output, Signals: r.relaySignals(serving)}
+	options := sshpool.RunOptions{StartOptions: r.start, Stdin: patientInput(r.Stdin), Output: r.output, Signals: r.relaySignals(serving)}
 	screen := &screen{app: r.app}
 	defer screen.restore()
 	if r.tty {
@@ -152,7 +155,9 @@ func (r *run) attend(ctx context.Context) ([]elastic.Node, error) {
 	}
 
 	nodes, err := r.pool.Run(ctx, r.worker, options)
-	_ = r.prefixer.Flush() // Its writers report through stop.
+	if ctx.Err() == nil { // Otherwise a writer may be blocked for good.
+		_ = r.prefixer.Flush() // Its writers report through stop.
+	}
 	cause := context.Cause(ctx)
 	if cause == nil {
 		return nodes, err

@@ -94,7 +94,7 @@ func uncheckedCards(hosts []sshpool.HostStatus) []string {
 		if len(names[reason]) > mostNames {
 			where = names[reason][0] + " and " + Count(len(names[reason])-1, "other host")
 		}
-		notes[i] = "GPUs unreadable on " + where + ", and used as declared: " + reason
+		notes[i] = "GPUs on " + where + " are taken as declared: " + reason
 	}
 	return notes
 }

@@ -176,8 +176,8 @@ func realUse(host sshpool.HostStatus) []line {
 	}
 	return []line{
 		paint(loadInk, number(host.Use.Load)),
-		fullness(host.Use.Memory, host.Use.MemorySize),
-		fullness(host.Use.Disk, host.Use.DiskSize),
+		fullness(host.Use.MemoryUsed, host.Use.MemorySize),
+		fullness(host.Use.DiskUsed, host.Use.DiskSize),
 	}
 }
 
@@ -211,6 +211,9 @@ func hostLines(t *table, row []line, host sshpool.HostStatus, width int) []line 
 	if host.SameAs != "" && !strings.Contains(host.Reason, host.SameAs) {
 		note(faint, "the same machine as "+host.SameAs+", and counted once")
 	}
+	if queued := slices.DeleteFunc(slices.Clone(host.Nodes), func(n elastic.Node) bool { return n.State != elastic.Queued }); len(queued) > 0 {
+		note(yellow, Count(len(queued), "node")+" queued, ahead of any new request")
+	}
 	for _, n := range cardNotes(host.GPUs) {
 		note(n.ink, n.text)
 	}
@@ -222,7 +225,7 @@ func legend(hosts []sshpool.HostStatus, width int) []line {
 	var key line
 	for _, state := range []sshpool.GPUState{sshpool.GPUTaken, sshpool.GPUFree, sshpool.GPUOutside, sshpool.GPUUnknown} {
 		shown := slices.ContainsFunc(hosts, func(host sshpool.HostStatus) bool {
-			return slices.ContainsFunc(host.GPUs, func(gpu sshpool.GPU) bool { return gpu.State == state })
+			return host.State != sshpool.HostUnreachable && slices.ContainsFunc(host.GPUs, func(gpu sshpool.GPU) bool { return gpu.State == state })
 		})
 		if symbol, meaning := cardSymbol(state); shown {
 			key = join(key, spaces(2), symbol, paint(faint, " "+meaning))

@@ -19,7 +19,7 @@ func host(name string, cpus int, memory elastic.Bytes, cards string) sshpool.Hos
 		Name: name, State: sshpool.HostUp, Nodes: make([]elastic.Node, 2),
 		Total: elastic.Resources{CPU: cpus, Memory: memory},
 		Free:  elastic.Resources{CPU: cpus - cpus/3, Memory: memory - memory/3},
-		Use:   &sshpool.HostUse{Load: float64(cpus) / 4, Memory: 1, MemorySize: 4, Disk: 3, DiskSize: 5},
+		Use:   &sshpool.HostUse{Load: float64(cpus) / 4, MemoryUsed: 1, MemorySize: 4, DiskUsed: 3, DiskSize: 5},
 	}
 	for i, symbol := range []rune(cards) {
 		gpu := sshpool.GPU{ID: strconv.Itoa(i), State: sshpool.GPUTaken}
@@ -73,7 +73,7 @@ func TestStatusFitsItsWidthWhateverTheHosts(t *testing.T) {
 			status.Hosts[2].Reason = strings.Repeat("a long reason ", 20) + strings.Repeat("x", 200)
 			for i := range 20 {
 				h := host(fmt.Sprintf("%s%02d", name, i), 256, 768*elastic.GiB, strings.Repeat("●○", gpus/2))
-				h.Use.Load, h.Use.Disk, h.Use.Memory = 1024, h.Use.DiskSize, h.Use.MemorySize
+				h.Use.Load, h.Use.DiskUsed, h.Use.MemoryUsed = 1024, h.Use.DiskSize, h.Use.MemorySize
 				status.Hosts = append(status.Hosts, h)
 			}
 			for _, width := range []int{50, 60, 100, 200} {
@@ -111,7 +111,7 @@ func TestDeclaredGPUsThatCannotBeReadAreNotedOnceForAllHosts(t *testing.T) {
 			h.GPUs[i].Reason = "no nvidia-smi"
 		}
 	}
-	assert.Contains(t, Status(status, Style{}), "\nGPUs unreadable on a, b, and used as declared: no nvidia-smi\n")
+	assert.Contains(t, Status(status, Style{}), "\nGPUs on a, b are taken as declared: no nvidia-smi\n")
 }
 
 func TestABarIsEmptyOrFullOnlyWhenTheHostIs(t *testing.T) {

@@ -41,7 +41,7 @@ func busyLab() sshpool.Status {
 	card := func(id string, state sshpool.GPUState, percent int, nodes ...elastic.NodeID) sshpool.GPU {
 		return sshpool.GPU{
 			ID: id, Model: "A100-SXM4-80GB", State: state, Nodes: nodes,
-			Utilization: &percent, Memory: new(80 * elastic.GiB), MemoryUsed: new(elastic.Bytes(percent/2) * elastic.GiB),
+			Utilization: &percent, MemorySize: new(80 * elastic.GiB), MemoryUsed: new(elastic.Bytes(percent/2) * elastic.GiB),
 		}
 	}
 	outside := card("1", sshpool.GPUOutside, 40)
@@ -51,7 +51,7 @@ func busyLab() sshpool.Status {
 	size := func(cpu int, gib elastic.Bytes, gpus ...string) elastic.Resources {
 		return elastic.Resources{CPU: cpu, Memory: gib * elastic.GiB, Scratch: 2 * elastic.TiB, GPUs: gpus}
 	}
-	use := &sshpool.HostUse{Load: 16.25, Memory: 130 * elastic.GiB, MemorySize: 512 * elastic.GiB, Disk: 1200 * elastic.GiB, DiskSize: 2 * elastic.TiB}
+	use := &sshpool.HostUse{Load: 16.25, MemoryUsed: 130 * elastic.GiB, MemorySize: 512 * elastic.GiB, DiskUsed: 1200 * elastic.GiB, DiskSize: 2 * elastic.TiB}
 	return sshpool.Status{Hosts: []sshpool.HostStatus{
 		{
 			Name: "gpu01", State: sshpool.HostUp, Labels: map[string]string{"rack": "a", "gpu": "a100"},

@@ -85,9 +85,9 @@ func (g gauges) addUse(hosts []sshpool.HostStatus) {
 	for _, host := range hosts {
 		if use := host.Use; use != nil {
 			load(use.Load, host.Name)
-			memory(float64(use.Memory), host.Name)
+			memory(float64(use.MemoryUsed), host.Name)
 			memorySize(float64(use.MemorySize), host.Name)
-			disk(float64(use.Disk), host.Name)
+			disk(float64(use.DiskUsed), host.Name)
 			diskSize(float64(use.DiskSize), host.Name)
 		}
 	}
@@ -111,8 +111,8 @@ func (g gauges) addGPUs(hosts []sshpool.HostStatus) {
 			if gpu.MemoryUsed != nil {
 				memory(float64(*gpu.MemoryUsed), host.Name, gpu.ID)
 			}
-			if gpu.Memory != nil {
-				memorySize(float64(*gpu.Memory), host.Name, gpu.ID)
+			if gpu.MemorySize != nil {
+				memorySize(float64(*gpu.MemorySize), host.Name, gpu.ID)
 			}
 		}
 	}

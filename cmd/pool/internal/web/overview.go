@@ -115,8 +115,8 @@ func claimedBars(host sshpool.HostStatus) []bar {
 func usedBars(host sshpool.HostStatus) []bar {
 	return []bar{
 		{"Load", strconv.FormatFloat(host.Use.Load, 'f', 1, 64), host.Use.Load, float64(host.Total.CPU)},
-		sizeBar("Memory", host.Use.Memory, host.Use.MemorySize),
-		sizeBar("Disk", host.Use.Disk, host.Use.DiskSize),
+		sizeBar("Memory", host.Use.MemoryUsed, host.Use.MemorySize),
+		sizeBar("Disk", host.Use.DiskUsed, host.Use.DiskSize),
 	}
 }
 
@@ -140,8 +140,8 @@ func reading(gpu sshpool.GPU) string {
 	if gpu.Utilization != nil {
 		parts = append(parts, fmt.Sprintf("%d%% busy", *gpu.Utilization))
 	}
-	if gpu.Memory != nil && gpu.MemoryUsed != nil {
-		parts = append(parts, fmt.Sprintf("%s of %s", *gpu.MemoryUsed, *gpu.Memory))
+	if gpu.MemorySize != nil && gpu.MemoryUsed != nil {
+		parts = append(parts, fmt.Sprintf("%s of %s", *gpu.MemoryUsed, *gpu.MemorySize))
 	}
 	if gpu.Reason != "" {
 		parts = append(parts, gpu.Reason)

@@ -6,6 +6,7 @@ package probe
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -27,7 +28,7 @@ func NewMachine(site wire.Site, scratch string, gpus *GPUs) *Machine {
 	m := &Machine{site: site, scratch: scratch, gpus: gpus, cpu: site.CPU}
 	switch site.CPU {
 	case 0:
-		m.cpu = len(allowedCPUs())
+		m.cpu = runtime.NumCPU()
 	case wire.Cores:
 		m.cpu = len(Cores())
 	}
@@ -44,7 +45,7 @@ func (m *Machine) Refresh(how wire.LookArgs) {
 // Capacity is what is declared, and else what is detected. It never waits. The claims
 // tell the pool's own processes on a GPU from outsiders.
 func (m *Machine) Capacity(claims []wire.Node) wire.Capacity {
-	capacity := wire.Capacity{CPU: m.cpu, Memory: m.site.Memory, Scratch: m.site.Scratch}
+	capacity := wire.Capacity{CPU: m.cpu, RealCPUs: runtime.NumCPU(), Memory: m.site.Memory, Scratch: m.site.Scratch}
 	if capacity.Memory == 0 {
 		_, capacity.Memory = Memory()
 	}

@@ -40,8 +40,9 @@ func SetMark(mark uint64) error {
 
 // MarkOf returns a process's mark, or 0.
 func MarkOf(pid int) uint64 {
-	if mark, ok := quickMarkOf(pid); ok {
-		return mark
+	var limit unix.Rlimit
+	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) == nil {
+		return asMark(limit.Max)
 	}
 	// The system call is refused for other accounts and set-uid programs; the file is not.
 	limits, _ := readFile(pid, "limits")
@@ -52,12 +53,6 @@ func MarkOf(pid int) uint64 {
 	}
 	hard, _ := strconv.ParseUint(string(fields[1]), 10, 64)
 	return asMark(hard)
-}
-
-func quickMarkOf(pid int) (uint64, bool) {
-	var limit unix.Rlimit
-	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
-	return asMark(limit.Max), err == nil
 }
 
 func asMark(limit uint64) uint64 {

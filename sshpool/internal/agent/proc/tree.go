@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
@@ -77,20 +79,32 @@ func (t *Table) Members(tree Tree) []Stat {
 	return members
 }
 
-// Marked lists the live processes that plainly carry the mark, leaving out the caller.
-// It is many times cheaper than a Scan, and nearly always finds the whole tree.
-func Marked(mark uint64) []Stat {
-	all, _ := pids()
-	var members []Stat
-	for _, pid := range all {
-		if found, _ := quickMarkOf(pid); mark == 0 || found != mark || pid == os.Getpid() {
-			continue
-		}
-		if stat, again, ok := readMarked(pid); ok && again == mark && !stat.Dead() {
-			members = append(members, stat)
+// Descendants lists the caller's live descendants. It costs nothing for the other processes of
+// the host, but may miss some while they fork, and finds none on a kernel without the children file.
+func Descendants() (members []Stat) {
+	self := os.Getpid()
+	for queue := []int{self}; len(queue) > 0; queue = queue[1:] {
+		for _, pid := range childrenOf(queue[0]) {
+			// The parent is read again, in case the pid was reused since it was listed.
+			if stat, err := Read(pid); err == nil && !stat.Dead() && (stat.Parent == queue[0] || stat.Parent == self) {
+				members, queue = append(members, stat), append(queue, pid)
+			}
 		}
 	}
 	return members
+}
+
+func childrenOf(pid int) (children []int) {
+	dir := "/proc/" + strconv.Itoa(pid) + "/task/"
+	threads, _ := os.ReadDir(dir)
+	for _, thread := range threads {
+		list, _ := os.ReadFile(dir + thread.Name() + "/children")
+		for field := range strings.FieldsSeq(string(list)) {
+			child, _ := strconv.Atoi(field)
+			children = append(children, child)
+		}
+	}
+	return children
 }
 
 // Signal signals that very process, and does nothing if it is gone. The process is opened

@@ -26,6 +26,8 @@ const idAttempts = 2000
 var errLapsed = errors.New("the reservation has lapsed")
 
 func (s *server) commit(ctx context.Context, args wire.CommitArgs) (reply wire.StartReply, err error) {
+	s.changing.Add(1)
+	defer s.changing.Add(-1)
 	if args.Reserve != nil {
 		if reply, err = s.admit(*args.Reserve); err != nil {
 			return reply, err

@@ -147,13 +147,17 @@ func (s *server) awaitBriefly(ctx context.Context, ref wire.Ref, until wire.Unti
 
 // awaitNode returns the node when it gets there, or as it is when the context ends.
 func (s *server) awaitNode(ctx context.Context, ref wire.Ref, until wire.Until) (wire.Node, error) {
-	for delay := 100 * time.Microsecond; ; {
+	for delay, abandoned := 100*time.Microsecond, false; ; {
 		node, err := s.find(ctx, ref)
 		arrived := until == wire.Now || node.End != nil || (until == wire.Ready && node.Status.WasReady)
 		if err != nil || arrived || ctx.Err() != nil {
 			return node, err
 		}
 		ref = wire.Ref{Token: node.Token}
+		if until == wire.Ready && !abandoned && !proc.Alive(node.Process) {
+			// Nobody is left to see it become ready, or to give up on it.
+			abandoned = s.orderEnd(ctx, node, supervisor.Ending{Cause: wire.CauseLost, Reason: "its supervisor was killed", Grace: abortGrace}) == nil
+		}
 		// A live supervisor says when to look again. One that is exiting or dead does not.
 		// Its word on being ready goes before the ledger's, which a full disk may have kept back.
 		if status, err := supervisor.LinkTo(node.Claim).Await(ctx, until == wire.Ready); err == nil && until == wire.Ready && status.WasReady {

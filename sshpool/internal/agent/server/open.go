@@ -86,7 +86,8 @@ func (s *server) watch(ctx context.Context, stream net.Conn, sent wire.Snapshot)
 	stamp, read := s.ledger.Stamp(), time.Now()
 	for pause(ctx, watchGlance) {
 		now := s.ledger.Stamp()
-		if now == stamp && time.Since(read) < watchReread {
+		// A start or a stop changes much, and ends with a snapshot of its own.
+		if (now == stamp || s.changing.Load() > 0) && time.Since(read) < watchReread {
 			continue
 		}
 		stamp, read = now, time.Now()

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,6 +31,8 @@ type server struct {
 	children *proc.Children
 	self     wire.Process
 	work     sync.WaitGroup
+	// changing counts the starts and stops under way.
+	changing atomic.Int32
 
 	// These are set by the first call, before any other is read.
 	site          wire.Site

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"syscall"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 const abortGrace = time.Second
 
 func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, error) {
+	s.changing.Add(1)
+	defer s.changing.Add(-1)
 	limited, cancel := context.WithTimeout(ctx, wire.Poll)
 	defer cancel()
 	ending := supervisor.Ending{Cause: args.Cause, Reason: args.Reason, Grace: args.Grace}
@@ -26,7 +29,13 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 	failures := make([]error, len(args.Refs))
 	// The order to stop is carried out even if the connection is lost meanwhile.
 	lasting := context.WithoutCancel(ctx)
-	each(len(args.Refs), 64, func(i int) { reply.Results[i].Node, failures[i] = s.find(lasting, args.Refs[i]) })
+	each(len(args.Refs), 64, func(i int) {
+		node, err := s.find(lasting, args.Refs[i])
+		if err == nil && args.Worker != "" && (node.Owner != args.Owner || node.Worker != args.Worker || node.Attached) && node.End == nil {
+			err = fmt.Errorf("node %d is not this factory's: it runs %s for %s", node.Process.PID, node.Worker, node.Owner)
+		}
+		reply.Results[i].Node, failures[i] = node, err
+	})
 	// Queued nodes hear of it first, or they would take the room that the others leave.
 	for _, queued := range []bool{true, false} {
 		each(len(args.Refs), 64, func(i int) {

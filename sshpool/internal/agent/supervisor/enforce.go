@@ -24,9 +24,8 @@ func (n *node) enforce() {
 	if grant.Scratch > 0 {
 		go n.enforceScratch(grant.Scratch)
 	}
-	tree := proc.Tree{Mark: n.claim().Mark, Roots: []wire.Process{n.claim().Process}}
 	for grant.Memory > 0 && pause(n.stopped, memoryEvery) {
-		if used := memoryOver(tree, grant.Memory); used > 0 {
+		if used := memoryOver(n.members(), grant.Memory); used > 0 {
 			n.exceeded(wire.CauseMemory, used, grant.Memory)
 		}
 	}
@@ -34,13 +33,7 @@ func (n *node) enforce() {
 
 // memoryOver returns the tree's memory if that is over the limit, and else 0. Resident sizes
 // are cheap but count shared pages again in every process, so they only raise the question.
-func memoryOver(tree proc.Tree, limit int64) int64 {
-	members := proc.Marked(tree.Mark)
-	if len(members) == 0 {
-		if table, err := proc.Scan(); err == nil {
-			members = table.Members(tree)
-		}
-	}
+func memoryOver(members []proc.Stat, limit int64) int64 {
 	var resident, used int64
 	for _, p := range members {
 		resident += p.Resident

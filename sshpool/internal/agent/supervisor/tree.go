@@ -31,12 +31,7 @@ func (n *node) endTree(killAt time.Time) {
 		_ = proc.Signal(p.Process, syscall.SIGTERM)
 		_ = proc.Signal(p.Process, syscall.SIGCONT)
 	}
-	// The cheap search nearly always finds all. The thorough one follows if some are left.
-	first := proc.Marked(n.tree.Mark)
-	if len(first) == 0 || n.orders.Heir != nil {
-		first = n.members()
-	}
-	for _, p := range first {
+	for _, p := range n.members() {
 		term(p)
 	}
 	scanned := false
@@ -46,6 +41,7 @@ func (n *node) endTree(killAt time.Time) {
 			return
 		}
 		if !scanned && time.Since(since) >= treePoll {
+			// A search can miss a process whose parent exits while it runs.
 			scanned = true
 			for _, p := range n.members() {
 				// What was started after the TERM is the worker clearing up.
@@ -111,7 +107,13 @@ func (n *node) awaitReaping(limit time.Duration) {
 	}
 }
 
+// members may be a few short, but is empty only if a scan of the whole host finds none.
 func (n *node) members() []proc.Stat {
+	if n.orders.Heir == nil {
+		if members := proc.Descendants(); len(members) > 0 || !n.children.Any() {
+			return members
+		}
+	}
 	table, err := proc.Scan()
 	if err != nil {
 		return nil

@@ -19,6 +19,8 @@ import (
 const (
 	upkeepEvery = 2 * time.Second
 	touchEvery  = time.Hour
+	// settledAfter is the number of rounds after which a node is taken to be staying.
+	settledAfter = 4
 )
 
 // upkeep obeys a drain, and keeps a node that runs for months safe from the cleaners of
@@ -29,7 +31,7 @@ func (n *node) upkeep() {
 	touched := time.Now()
 	for tick := 0; ; tick++ {
 		time.Sleep(upkeepEvery)
-		if tick == 0 {
+		if tick == settledAfter {
 			// The start's garbage would otherwise stay for as long as the node idles.
 			debug.FreeOSMemory()
 		}

@@ -196,6 +196,8 @@ type StopArgs struct {
 	Grace  time.Duration
 	Cause  Cause
 	Reason string
+	// Worker, unless empty, refuses any node that is not of that worker and Owner.
+	Owner, Worker string
 }
 
 // StopReply has a result for each ref.

@@ -16,6 +16,7 @@ type Room struct {
 	busyCards int
 	ports     []int
 	claims    int
+	pinned    int
 	exclusive bool
 	// queue is the number of queued nodes that do not fit yet.
 	queue int
@@ -83,7 +84,7 @@ func (r *Room) Take(grant Grant, tenant Tenant) {
 	r.CPU -= min(max(grant.CPU, 0), r.CPU)
 	r.Memory -= min(max(grant.Memory, 0), r.Memory)
 	r.Scratch -= min(max(grant.Scratch, 0), r.Scratch)
-	r.claims++
+	r.claims, r.pinned = r.claims+1, r.pinned+len(grant.Pinned)
 	r.exclusive = r.exclusive || grant.Exclusive
 	if grant.Exclusive {
 		r.CPU, r.Memory, r.Scratch = 0, 0, 0
@@ -139,6 +140,8 @@ func (r *Room) refusal(want Want, cards int) string {
 		return r.cardRefusal(want, cards)
 	case max(want.CPU, 1) > r.CPU:
 		return fmt.Sprintf("%d of %d CPUs free", r.CPU, r.Total.CPU)
+	case want.Pin && r.Total.RealCPUs > 0 && max(want.CPU, 1) > r.Total.RealCPUs-r.pinned:
+		return fmt.Sprintf("%d real CPUs are left to pin", max(r.Total.RealCPUs-r.pinned, 0))
 	case want.Memory > r.Memory:
 		return fmt.Sprintf("%s of %s memory free", Size(r.Memory), Size(r.Total.Memory))
 	case want.Scratch > r.Scratch:

@@ -26,6 +26,8 @@ type Capacity struct {
 	CPU             int
 	Memory, Scratch int64
 	Cards           []Card
+	// RealCPUs is how many there are to pin, whatever is declared, or 0 if that is not known.
+	RealCPUs int
 	// CardsUnknown says why the cards could not be detected, if so.
 	CardsUnknown string
 }
