@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	gpuID = regexp.MustCompile(`^(0|[1-9]\d{0,3}|(GPU|MIG|MIG-GPU)-[[:xdigit:]][-[:xdigit:]]{0,35}(/\d{1,3}/\d{1,3})?)$`)
+	gpuUUID = regexp.MustCompile(`^(GPU|MIG|MIG-GPU)-[[:xdigit:]][-[:xdigit:]]{0,35}(/\d{1,3}/\d{1,3})?$`)
 
 	errTooManyGPUs = fmt.Errorf("there are more GPUs than the limit of %d", MaxGPUs)
 )
@@ -72,7 +72,7 @@ func CheckGPUs(ids []string) []error {
 	seen := map[string]bool{}
 	for _, id := range ids {
 		folded := strings.ToLower(id)
-		if !gpuID.MatchString(id) {
+		if !isIndex(id) && !gpuUUID.MatchString(id) {
 			errs = append(errs, fmt.Errorf("%s is not a GPU id; give an index, or a GPU- or MIG- UUID as nvidia-smi -L shows it", quote(id)))
 		} else if seen[folded] {
 			errs = append(errs, fmt.Errorf("GPU %s is listed twice", id))
@@ -80,4 +80,9 @@ func CheckGPUs(ids []string) []error {
 		seen[folded] = true
 	}
 	return errs
+}
+
+// isIndex takes up to four digits, with no zero in front.
+func isIndex(id string) bool {
+	return id == "0" || (id != "" && len(id) <= 4 && id[0] != '0' && strings.Trim(id, "0123456789") == "")
 }
