@@ -36,11 +36,13 @@ test-engines: openssh ## run real Dask and Ray on real sshd (ENGINES=dask for on
 		scripts/test.sh -tags engines -count=1 -run "(?i)^Test$$engine" ./integration/engines; \
 	done
 
-lint: ## run go vet, golangci-lint and shellcheck
-	go vet $(PACKAGES)
+lint: ## run go vet and golangci-lint, and the linters of the shell, JavaScript and Python
+	go vet -tags bench,engines,install $(PACKAGES)
 	scripts/golangci-lint.sh run $(PACKAGES)
 	@command -v shellcheck >/dev/null || { echo "make lint needs shellcheck: install the package of that name" >&2; exit 1; }
 	shellcheck $(SCRIPTS)
+	scripts/lint-js.sh
+	pyflakes3 integration/engines/testdata
 
 cross: ## check that everything compiles for macOS and arm64
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...

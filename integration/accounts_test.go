@@ -100,7 +100,12 @@ func TestAnotherAccountsClaimCountsUntilItIsProvenDead(t *testing.T) {
 }
 
 func TestADamagedClaimOrAHeldLockNamesTheAccount(t *testing.T) {
-	ann, bob := people(t, "true")
+	t.Run("plain", func(t *testing.T) { testObstruction(t, "true") })
+	t.Run("hidepid", func(t *testing.T) { testObstruction(t, hidepid) })
+}
+
+func testObstruction(t *testing.T, mount string) {
+	ann, bob := people(t, mount)
 	running := bob.start("--", "sleep", "600")
 	ann.pool("run", "--", "true")
 	boot := strings.ReplaceAll(ann.awaitFile("/proc/sys/kernel/random/boot_id"), "-", "")

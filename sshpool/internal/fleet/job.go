@@ -111,14 +111,14 @@ func (j *Job) gang() bool { return j.Size.Nodes > 1 && !j.Queue && j.group == ni
 // numbered reports whether the nodes get ordinals, which takes a look at all hosts.
 func (j *Job) numbered() bool { return j.group != nil || j.Size.Nodes > 1 }
 
-func (f *Fleet) demand(j *Job, files *shipment.Shipment) *placement.Job {
+func (f *Fleet) demand(j *Job) *placement.Job {
 	w, r := &j.Worker, j.Worker.Request
 	demand := &placement.Job{
 		Want: wire.Want{
 			CPU: r.CPU, MaxCPU: r.MaxCPU, Memory: int64(r.Memory), Scratch: int64(r.Scratch), GPU: r.GPU, GPUMemory: int64(r.GPUMemory),
 			GPUShare: r.GPUShare, Exclusive: r.Exclusive, Port: w.Port, Pin: w.Enforce,
 		},
-		Labels: r.Labels, Platforms: files.Platforms, Owner: f.Owner, Policy: f.policy,
+		Labels: r.Labels, Owner: f.Owner, Policy: f.policy,
 		Count: j.Size.Nodes, CPU: j.Size.CPU, GPU: j.Size.GPU, PerHost: j.PerHost, Same: j.Same, Queue: j.Queue,
 	}
 	// Nodes that others must find need a port to be found at.

@@ -10,7 +10,6 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
-	"github.com/pool/pool/sshpool/internal/shipment"
 )
 
 // Scale brings the job's worker to the job's size, and returns the members. Unless forced,
@@ -93,7 +92,7 @@ func sortByOrdinal(nodes []Node) []Node {
 
 // blindSpots names the silent hosts that could hold the worker's nodes, or were seen to.
 func (f *Fleet) blindSpots(survey Survey, job *Job, kin []Node) error {
-	demand := f.demand(job, &shipment.Shipment{})
+	demand := f.demand(job)
 	return slices.DeleteFunc(slices.Clone(survey), func(view View) bool {
 		return !demand.Candidate(view.Host.Entry) && !slices.ContainsFunc(kin, func(n Node) bool { return n.Host == view.Host })
 	}).Partial()

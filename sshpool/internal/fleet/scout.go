@@ -34,7 +34,6 @@ type scout struct {
 	// dialed holds the hosts tried in this round; wave is how many to try next.
 	dialed   map[*Host]bool
 	wave     int
-	wavedAt  time.Time
 	firstFit time.Time
 }
 

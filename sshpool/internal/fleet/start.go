@@ -23,7 +23,8 @@ type start struct {
 	// hosts are those that the inventory leaves in the running.
 	hosts []*Host
 	batch string
-	began time.Time
+	// wavedAt is when hosts were last dialled.
+	began, wavedAt time.Time
 
 	// passedOver holds the hosts that have refused or failed in this round, and why.
 	passedOver     map[*Host]setback
@@ -59,18 +60,17 @@ func (f *Fleet) start(ctx context.Context, job *Job) ([]Node, error) {
 	if err := job.Holder.Err(); err != nil {
 		return nil, err
 	}
-	loaded, err := f.load(ctx, job.Worker)
-	if err != nil {
-		return nil, err
-	}
 	s := &start{
-		fleet: f, job: job, cargo: loaded, demand: f.demand(job, loaded.files), batch: newToken(), began: time.Now(),
+		fleet: f, job: job, demand: f.demand(job), batch: newToken(), began: time.Now(),
 		passedOver: map[*Host]setback{}, refusals: map[*Host]int{}, cuts: map[*Host]int{}, woken: map[*Host]bool{},
 	}
 	for _, host := range f.Hosts {
 		if s.demand.Candidate(host.Entry) {
 			s.hosts = append(s.hosts, host)
 		}
+	}
+	if err := s.load(ctx); err != nil {
+		return nil, err
 	}
 	for round := 0; ; round++ {
 		a, err := s.place(ctx)
@@ -90,6 +90,26 @@ func (f *Fleet) start(ctx context.Context, job *Job) ([]Node, error) {
 			}
 		}
 	}
+}
+
+// load logs in meanwhile if the files take long to read. A mistake in them shows sooner, and costs no login.
+func (s *start) load(ctx context.Context) (err error) {
+	dialed := make(chan struct{})
+	slow := time.AfterFunc(10*time.Millisecond, func() {
+		defer close(dialed)
+		if len(s.connected()) == 0 {
+			early := &scout{start: s, dialed: map[*Host]bool{}}
+			early.dial(early.untried(), firstWave)
+		}
+	})
+	s.cargo, err = s.fleet.load(ctx, s.job.Worker)
+	if !slow.Stop() {
+		<-dialed
+	}
+	if err == nil {
+		s.demand.Platforms = s.cargo.files.Platforms
+	}
+	return err
 }
 
 func jitter(round int) time.Duration {

@@ -40,7 +40,7 @@ func (d *Dialer) attempt(ctx context.Context, r *route, try func(context.Context
 		}
 		wait := turnedAwayWait << retries
 		select {
-		case <-time.After(wait/2 + rand.N(wait)): //nolint:gosec // Jitter needs no secrecy.
+		case <-time.After(wait/2 + rand.N(wait)):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

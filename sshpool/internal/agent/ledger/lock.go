@@ -32,7 +32,7 @@ func (l *Ledger) Locked(wait time.Duration, do func() error) error {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
 	case <-expired.C:
-		return lockedOut(dir)
+		return l.lockedOut(dir)
 	}
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
 		err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
@@ -47,16 +47,16 @@ func (l *Ledger) Locked(wait time.Duration, do func() error) error {
 		select {
 		case <-time.After(pause):
 		case <-expired.C:
-			return lockedOut(dir)
+			return l.lockedOut(dir)
 		}
 	}
 }
 
-func lockedOut(dir *os.File) error {
-	return fmt.Errorf("the lock on %s is held by %s", dir.Name(), lockHolder(dir))
+func (l *Ledger) lockedOut(dir *os.File) error {
+	return fmt.Errorf("the lock on %s is held by %s", dir.Name(), l.lockHolder(dir))
 }
 
-func lockHolder(dir *os.File) string {
+func (l *Ledger) lockHolder(dir *os.File) string {
 	var stat unix.Stat_t
 	_ = unix.Fstat(int(dir.Fd()), &stat)
 	locks, _ := os.ReadFile("/proc/locks")
@@ -69,6 +69,13 @@ func lockHolder(dir *os.File) string {
 		pid, _ := strconv.Atoi(fields[4])
 		if uid, ok := proc.UID(pid); ok {
 			return fmt.Sprintf("account %s (pid %d)", Account(uid), pid)
+		}
+		// Under hidepid, only the claims tell whose a process is.
+		session, _ := unix.Getsid(pid)
+		for _, node := range l.Read().Claims {
+			if node.Process.PID == pid || (session > 0 && node.Status.Worker.PID == session) {
+				return fmt.Sprintf("account %s (pid %d)", node.Account, pid)
+			}
 		}
 		return fmt.Sprintf("pid %d of an account that /proc hides", pid)
 	}
