@@ -13,7 +13,7 @@ import (
 //
 // Create moves on after any failure but [ErrOutcomeUnknown] and [ErrSuperseded], and returns
 // [ErrUnsatisfiable] only if all of them do. A factory that cannot list its nodes makes the list
-// partial. The result is an [Adopter] and a [Watcher], whose Watch fails with
+// partial, unless none can. The result is an [Adopter] and a [Watcher], whose Watch fails with
 // [errors.ErrUnsupported] unless all of the factories are Watchers.
 func Compose(factories ...Factory) Factory {
 	return &composite{factories: slices.Clone(factories), known: map[NodeID]sighting{}}
@@ -107,13 +107,18 @@ func (c *composite) gather(ctx context.Context, list func(context.Context, Facto
 		return nil, errors.Join(ctx.Err(), all)
 	}
 	var silent []string
+	unlisted := 0
 	for i := range c.factories {
 		if hosts, err := silentHosts(errs[i]); err == nil {
 			silent = append(silent, hosts...)
 			c.replace(i, lists[i], began)
 		} else {
 			silent, lists[i] = append(silent, fmt.Sprintf("factory %d", i+1)), c.lastSeen(i)
+			unlisted++
 		}
+	}
+	if all != nil && unlisted == len(c.factories) {
+		return nil, all
 	}
 	if all != nil {
 		return slices.Concat(lists...), &PartialError{Hosts: silent, Err: all}

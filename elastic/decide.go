@@ -165,7 +165,8 @@ func (p *planner) open(req Request) *bin {
 	case p.frozen || p.now.Before(setback.until) || (setback.probing && p.creating[s] > 0):
 		return nil
 	case p.total >= p.policy.MaxNodes:
-		p.crowded = p.crowded || !troubled
+		// A request that found no room gets its next try only after an idle time, or the floor would flap.
+		p.crowded = p.crowded || !troubled || (setback.full && p.now.Sub(setback.until) >= p.policy.IdleTimeout)
 		return nil
 	case p.arriving >= p.policy.MaxStarting:
 		return nil

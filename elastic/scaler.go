@@ -18,8 +18,8 @@ var ErrMaxStarts = errors.New("as many nodes have been started as the policy all
 const (
 	// settle lets a burst of wakes and events share one call of Demand.
 	settle = 10 * time.Millisecond
-	// demandTimeout keeps a queue that hangs from hiding all else.
-	demandTimeout = time.Minute
+	// queueTimeout keeps a queue that hangs from hiding all else.
+	queueTimeout = time.Minute
 	// relistEvery is in intervals. A Watcher is still listed now and then, as no event tells of Draining.
 	relistEvery = 10
 	// unseenWait is the default AdoptTimeout where nothing suggests an earlier master.
@@ -104,8 +104,8 @@ type run struct {
 }
 
 func (r *run) adopt(ctx context.Context) error {
-	nodes, err := adoptOrList(ctx, r.factory)
-	silent, err := silentHosts(err)
+	nodes, failure := adoptOrList(ctx, r.factory)
+	silent, err := silentHosts(failure)
 	if err != nil {
 		return err
 	}
@@ -115,8 +115,8 @@ func (r *run) adopt(ctx context.Context) error {
 	}
 	if wait := cmp.Or(r.policy.AdoptTimeout, r.expiry, unseenWait); len(silent) > 0 && wait > 0 {
 		r.unheard, r.thawAt = slices.Clone(silent), time.Now().Add(wait)
-		r.policy.Logger.WarnContext(ctx, fmt.Sprintf("no answer from %s, where an earlier master may have left nodes; starting none for up to %v",
-			strings.Join(silent, ", "), wait))
+		r.policy.Logger.WarnContext(ctx, fmt.Sprintf("an earlier master may have left nodes on %s; starting none for up to %v, as %v",
+			strings.Join(silent, ", "), wait, failure))
 	}
 	return nil
 }
@@ -150,7 +150,7 @@ func (r *run) step(ctx context.Context) error {
 }
 
 func (r *run) demand(ctx context.Context) *Demand {
-	bounded, cancel := context.WithTimeout(ctx, demandTimeout)
+	bounded, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
 	demand, err := r.queue.Demand(bounded)
 	if r.complain(ctx, "cannot read the queue", err); err != nil {

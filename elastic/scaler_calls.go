@@ -66,6 +66,10 @@ func (r *run) start(ctx context.Context, o order) {
 	c, log := r.launched(o), r.policy.Logger
 	r.calls.Go(func() {
 		node, err := r.factory.Create(ctx, o.ask)
+		if errors.Is(err, ErrUnsatisfiable) && shapeOf(o.ask) != shapeOf(o.reason) {
+			// The hosts that suit the request may all be smaller than NodeSize.
+			node, err = r.factory.Create(ctx, o.reason)
+		}
 		r.tell(ctx, err, func() {
 			switch {
 			case err == nil:
@@ -92,7 +96,9 @@ func (r *run) cordon(ctx context.Context, e *entry) {
 	id := e.ID
 	e.inCall = true
 	r.calls.Go(func() {
-		err := cordoner.Cordon(ctx, id)
+		bounded, cancel := context.WithTimeout(ctx, queueTimeout)
+		defer cancel()
+		err := cordoner.Cordon(bounded, id)
 		r.tell(ctx, nil, func() {
 			e.cordoned = err == nil
 			r.endCall(ctx, e, "cannot cordon a node", err)
@@ -108,7 +114,9 @@ func (r *run) stop(ctx context.Context, e *entry, d departure) {
 		return
 	}
 	r.calls.Go(func() {
-		err := r.queue.Retire(ctx, d.id)
+		bounded, cancel := context.WithTimeout(ctx, queueTimeout)
+		defer cancel()
+		err := r.queue.Retire(bounded, d.id)
 		r.tell(ctx, nil, func() { r.retired(ctx, e, d, err) })
 	})
 }

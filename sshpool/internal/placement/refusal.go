@@ -66,7 +66,7 @@ func Explain(hosts []Host, job *Job) string {
 	}
 	var text strings.Builder
 	for _, row := range listed {
-		fmt.Fprintf(&text, "\n  %-*s  %s", width, row[0], row[1])
+		fmt.Fprintf(&text, "\n  %-*s  %s", width, row[0], strings.ReplaceAll(row[1], "\n", "; "))
 	}
 	if more := len(rows) - len(listed); more > 0 {
 		fmt.Fprintf(&text, "\n  and %d more hosts", more)

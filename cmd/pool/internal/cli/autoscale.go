@@ -25,9 +25,10 @@ func (a *app) autoscaleCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "autoscale WORKER --max N --dask URL|--demand SCRIPT [-- CMD...]",
 		Short: "Start and stop a worker's nodes to follow a queue",
-		Long: `Adopt the nodes of a worker, and keep as many as a queue needs. Only idle nodes
-are stopped. Ctrl-C leaves the rest running until their lease ends, so that a
-new autoscale can take them over.
+		Long: `Keep as many nodes of a worker as a queue needs. This adopts every node of that
+owner and worker name, those of pool start too, and stops the ones that the
+queue calls idle. Ctrl-C leaves the rest running until their lease ends, so
+that a new autoscale can take them over.
 
 A Dask worker must be started with --name "$POOL_NODE_ID". With a command
 after --, WORKER is a name of your choice.`,

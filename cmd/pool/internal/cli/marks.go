@@ -45,7 +45,7 @@ func (a *app) drainCommand() *cobra.Command {
 	cmd := a.markCommand(&cobra.Command{
 		Use:     "drain HOST...",
 		Short:   "Empty hosts of their nodes",
-		Long:    "Keep new nodes off hosts, and ask the masters of those that run to move them.\n\n" + markScope,
+		Long:    "Keep new nodes off hosts, and ask the masters of those that run to move them.\npool enable takes it back.\n\n" + markScope,
 		Example: "pool drain 'gpu[01-02]' --reason 'driver upgrade' --after 2h",
 	}, func(ctx context.Context, pool *sshpool.Pool, hosts []string) error {
 		return pool.Drain(ctx, sshpool.DrainOptions{Reason: reason, After: after}, hosts...)
