@@ -47,6 +47,7 @@ func TestAWorkerIsToldWhoAndWhereItIs(t *testing.T) {
 	}
 	assert.NotContains(t, env, "GOMAXPROCS")
 	assert.NotContains(t, env, "POOL_ACTIVATE")
+	assert.NotContains(t, env, "POOL_AGENT_OPEN")
 	assert.DirExists(t, env["POOL_WORK_DIR"], "the work folder outlives the node")
 	assert.NoDirExists(t, env["POOL_SCRATCH_DIR"])
 

@@ -14,6 +14,12 @@ import (
 // Watch reports the events of the holder's group, from what the hosts announce.
 func (h *Holder) Watch(ctx context.Context, report func(elastic.EventKind, Node)) error {
 	f, seen := h.fleet, map[string]Node{}
+	// A host that was dialled for a status announces nothing until it is asked something.
+	for _, host := range f.Hosts {
+		if host.State().Connected {
+			f.tasks.Go(func(life context.Context) { _, _ = host.Look(life, wire.LookArgs{}) })
+		}
+	}
 	for {
 		changed := f.nextChange()
 		for _, host := range f.Hosts {

@@ -58,22 +58,17 @@ func (l *watchedLink) Close() error {
 }
 
 func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
-	link, stream, err := h.startAgent(ctx)
+	began := time.Now()
+	link, stream, err := h.startAgent(ctx, wire.OpenArgs{Site: h.Site, Heartbeat: h.Target.Timeout / heartbeats, LookArgs: look})
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{link: &watchedLink{ReadWriteCloser: link}, stream: stream, timeout: h.Target.Timeout, look: look, openedAt: time.Now()}
+	c := &conn{link: &watchedLink{ReadWriteCloser: link}, stream: stream, timeout: h.Target.Timeout, look: look, openedAt: began}
 	if c.session, err = yamux.Client(c.link, wire.Muxing()); err != nil {
 		return nil, errors.Join(err, link.Close())
 	}
 	c.guards.Go(func() { c.guard(ctx) })
-	c.guards.Go(func() {
-		if _, err := c.session.Accept(); err == nil {
-			c.drop(errors.New("the host sends garbage"))
-		}
-	})
-	args := wire.OpenArgs{Site: h.Site, Heartbeat: c.timeout / heartbeats, LookArgs: look}
-	if c.changes, c.first, err = exchange(c, wire.Open, args, look.GPUWait); err != nil {
+	if err := c.awaitFirst(ctx); err != nil {
 		if !IsAnswer(err) {
 			err = c.explain(err)
 		}
@@ -83,6 +78,26 @@ func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
 	}
 	h.shared.Log.DebugContext(ctx, "connected", "host", h.Name())
 	return c, nil
+}
+
+// awaitFirst takes the one stream that an agent may open, and the snapshot on it.
+func (c *conn) awaitFirst(ctx context.Context) error {
+	deadline := time.Now().Add(c.timeout + lockAllowance + c.look.GPUWait)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	stream, err := c.session.AcceptStreamWithContext(ctx)
+	if err != nil {
+		return err
+	}
+	c.guards.Go(func() {
+		if _, err := c.session.Accept(); err == nil {
+			c.drop(errors.New("the host sends garbage"))
+		}
+	})
+	c.changes = stream
+	_ = stream.SetDeadline(deadline)
+	c.first, err = wire.ReceiveReply[wire.Snapshot](stream)
+	return errors.Join(err, stream.SetDeadline(time.Time{}))
 }
 
 // guard drops a connection that has gone silent. It counts ticks rather than time, so a

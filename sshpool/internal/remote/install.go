@@ -39,11 +39,11 @@ const bootstrap = `fail() { echo "$*" >&2; exit 1; }; u=; m=; ` +
 	`if %s && [ -s "$a" ] && [ -x "$a" ]; then echo; echo ` + saysFound + `; else ` +
 	`mkdir -p -m 700 "$d/agents" || exit; echo; echo "` + saysMissing + `$(uname -sm)"; read n t || exit; t=$a.$t; ` +
 	`head -c "$n" >"$t" && [ $(wc -c <"$t") -eq "$n" ] && chmod 700 "$t" && mv -f "$t" "$a" || { rm -f "$t"; exit 1; }; ` +
-	`fi; exec "$a"`
+	`fi; export ` + wire.OpenVariable + `="$2"; exec "$a"`
 
 // bootstrapCommand passes the folder as an argument, with every byte that some shell might
 // read meaning into written as an octal escape for printf.
-func bootstrapCommand(dir, build string, trustInstalled bool) string {
+func bootstrapCommand(dir, build string, open wire.OpenArgs, trustInstalled bool) string {
 	expression := "$1"
 	var argument strings.Builder
 	rest, atHome := strings.CutPrefix(dir, "~")
@@ -58,23 +58,23 @@ func bootstrapCommand(dir, build string, trustInstalled bool) string {
 	if atHome {
 		expression = "$HOME" + expression
 	}
-	return fmt.Sprintf("exec /bin/sh -c '"+bootstrap+"' sh '%s'", expression, build, fmt.Sprint(trustInstalled), argument.String())
+	return fmt.Sprintf("exec /bin/sh -c '"+bootstrap+"' sh '%s' %s", expression, build, fmt.Sprint(trustInstalled), argument.String(), open.Pack())
 }
 
 // errBrokenAgent is an installed agent that would not run.
 var errBrokenAgent = errors.New("the installed agent is damaged")
 
 // startAgent returns a stream to an agent that has greeted.
-func (h *Host) startAgent(ctx context.Context) (io.ReadWriteCloser, transport.Stream, error) {
-	link, stream, err := h.tryAgent(ctx, true)
+func (h *Host) startAgent(ctx context.Context, open wire.OpenArgs) (io.ReadWriteCloser, transport.Stream, error) {
+	link, stream, err := h.tryAgent(ctx, open, true)
 	if errors.Is(err, errBrokenAgent) {
-		return h.tryAgent(ctx, false)
+		return h.tryAgent(ctx, open, false)
 	}
 	return link, stream, err
 }
 
-func (h *Host) tryAgent(ctx context.Context, trustInstalled bool) (io.ReadWriteCloser, transport.Stream, error) {
-	command := bootstrapCommand(cmp.Or(h.Site.DataDir, h.Site.StateDir), h.shared.Agents.Build, trustInstalled)
+func (h *Host) tryAgent(ctx context.Context, open wire.OpenArgs, trustInstalled bool) (io.ReadWriteCloser, transport.Stream, error) {
+	command := bootstrapCommand(cmp.Or(h.Site.DataDir, h.Site.StateDir), h.shared.Agents.Build, open, trustInstalled)
 	stream, err := h.shared.Dialer.Open(ctx, h.Target, command)
 	if err != nil {
 		return nil, nil, err

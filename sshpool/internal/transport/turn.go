@@ -2,6 +2,8 @@ package transport
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +24,8 @@ const (
 type turns struct {
 	builtin, system  gate
 	servers, proxies gates
+	// served counts the logins that have ended after their host answered.
+	served atomic.Int64
 }
 
 func newTurns() *turns {
@@ -30,8 +34,12 @@ func newTurns() *turns {
 
 // turn is the right to try one login.
 type turn struct {
-	leave  []func()
+	turns *turns
+	leave []func()
+
+	mu     sync.Mutex
 	timers []*time.Timer
+	heard  bool
 }
 
 // take waits for a turn. The narrow gates come first, so that a queue at one holds no place in the widest.
@@ -50,7 +58,7 @@ func (ts *turns) take(ctx context.Context, r *route) (*turn, error) {
 		places = append(places, place{ts.builtin, patience})
 	}
 
-	t := &turn{}
+	t := &turn{turns: ts}
 	for _, p := range places {
 		leave, err := p.gate.enter(ctx)
 		if err != nil {
@@ -61,21 +69,48 @@ func (ts *turns) take(ctx context.Context, r *route) (*turn, error) {
 	}
 	for i, p := range places {
 		if p.patience > 0 {
-			t.timers = append(t.timers, time.AfterFunc(p.patience, t.leave[i]))
+			t.yieldAfter(p.patience, t.leave[i])
 		}
 	}
 	return t, nil
 }
 
+// yieldAfter gives up a place once its host has been silent, and no other login has got through,
+// for that long. While others do get through, the silence may only be that of a machine with too
+// much to do, and letting more in would time them all out.
+func (t *turn) yieldAfter(patience time.Duration, leave func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.heard {
+		return
+	}
+	before := t.turns.served.Load()
+	t.timers = append(t.timers, time.AfterFunc(patience, func() {
+		if t.turns.served.Load() == before {
+			leave()
+		} else {
+			t.yieldAfter(patience, leave)
+		}
+	}))
+}
+
 // answered keeps the turn's places to the end: the host is at work, not silent.
-func (t *turn) answered() {
+func (t *turn) answered() { t.settle() }
+
+func (t *turn) settle() (wasHeard bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, timer := range t.timers {
 		timer.Stop()
 	}
+	wasHeard, t.heard = t.heard, true
+	return wasHeard
 }
 
 func (t *turn) end() {
-	t.answered()
+	if t.settle() {
+		t.turns.served.Add(1)
+	}
 	for _, leave := range t.leave {
 		leave()
 	}

@@ -99,3 +99,26 @@ func TestSilentHostsDoNotHoldUpTheRest(t *testing.T) {
 		require.ErrorIs(t, <-done, context.Canceled)
 	}
 }
+
+func TestSilenceFreesNoPlaceWhileOtherLoginsGetThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turns := newTurns()
+		take := func(i int) *turn {
+			turn, err := turns.take(t.Context(), &route{settings: settings{host: fmt.Sprint("gpu", i)}})
+			require.NoError(t, err)
+			return turn
+		}
+		for i := range builtinLogins - 1 {
+			defer take(i).end()
+		}
+		for range 10 {
+			busy := take(-1)
+			busy.answered()
+			time.Sleep(patience / 3)
+			busy.end()
+			require.Len(t, turns.builtin, builtinLogins-1)
+		}
+		time.Sleep(3 * patience)
+		require.Empty(t, turns.builtin)
+	})
+}

@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -26,12 +27,8 @@ const (
 )
 
 func (s *server) open(ctx context.Context, stream net.Conn) error {
-	_, value, err := wire.Receive(stream)
-	if err != nil {
-		return err
-	}
-	args, err := wire.Decode[wire.OpenArgs](value)
-	if err != nil {
+	args, err := wire.UnpackOpenArgs(os.Getenv(wire.OpenVariable))
+	if err = errors.Join(err, os.Unsetenv(wire.OpenVariable)); err != nil {
 		return err
 	}
 	// Heartbeats begin at once, as the first snapshot may have to wait for the GPUs or the lock.
@@ -42,6 +39,9 @@ func (s *server) open(ctx context.Context, stream net.Conn) error {
 	}()
 	if err := s.settleIn(args.Site); err != nil {
 		return err
+	}
+	if args.LookArgs != (wire.LookArgs{GPUWait: wire.GPUGlance}) {
+		s.want()
 	}
 	s.work.Go(func() {
 		first, _ := s.look(ctx, args.LookArgs)
@@ -84,6 +84,12 @@ func expandHome(path string) string {
 // watch keeps the master's picture of the host current, so that a start needs no look first.
 func (s *server) watch(ctx context.Context, stream net.Conn, sent wire.Snapshot) {
 	stamp, read := s.ledger.Stamp(), time.Now()
+	// A status of hundreds of hosts keeps them all connected until the last has answered.
+	select {
+	case <-s.wanted:
+	case <-ctx.Done():
+	case <-time.After(time.Minute):
+	}
 	for pause(ctx, watchGlance) {
 		now := s.ledger.Stamp()
 		// A start or a stop changes much, and ends with a snapshot of its own.

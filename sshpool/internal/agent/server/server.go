@@ -33,8 +33,11 @@ type server struct {
 	work     sync.WaitGroup
 	// changing counts the starts and stops under way.
 	changing atomic.Int32
+	// wanted is closed once the master shows that it wants more than one look at the host.
+	wanted chan struct{}
+	want   func()
 
-	// These are set by the first call, before any other is read.
+	// These are set before any call is read.
 	site          wire.Site
 	ledger        *ledger.Ledger
 	data, scratch string
@@ -65,7 +68,8 @@ func Run() error {
 	if err != nil {
 		return err
 	}
-	s := &server{children: proc.NewChildren(), self: self.Process}
+	s := &server{children: proc.NewChildren(), self: self.Process, wanted: make(chan struct{})}
+	s.want = sync.OnceFunc(func() { close(s.wanted) })
 	ctx, cancel := context.WithCancel(context.Background())
 	s.serve(ctx, session)
 	cancel()
@@ -74,8 +78,8 @@ func Run() error {
 	return nil
 }
 
-func (s *server) serve(ctx context.Context, session net.Listener) {
-	first, err := session.Accept()
+func (s *server) serve(ctx context.Context, session *yamux.Session) {
+	first, err := session.Open()
 	if err != nil {
 		return
 	}
@@ -91,6 +95,7 @@ func (s *server) serve(ctx context.Context, session net.Listener) {
 		if err != nil {
 			return
 		}
+		s.want()
 		s.work.Go(func() {
 			defer func() { _ = stream.Close() }()
 			name, args, err := wire.Receive(stream)

@@ -7,9 +7,6 @@ type None bool
 
 // The calls about the host as a whole.
 const (
-	// Open is a connection's first call. After its reply the same stream carries a new
-	// snapshot whenever the ledger changes, and heartbeats between them.
-	Open Method[OpenArgs, Snapshot] = "open"
 	// Look takes a snapshot now.
 	Look Method[LookArgs, Snapshot] = "look"
 	// History lists this account's ended nodes.
@@ -62,7 +59,8 @@ const (
 	Accept Method[Ref, bool] = "accept"
 )
 
-// OpenArgs sets up a connection.
+// OpenArgs sets up a connection. The agent answers on a stream that it opens itself, which
+// goes on to carry a new snapshot whenever the ledger changes, and heartbeats between them.
 type OpenArgs struct {
 	Site Site
 	// Heartbeat is how often the stream must carry something, so that silence means a dead link.
@@ -70,7 +68,7 @@ type OpenArgs struct {
 	LookArgs
 }
 
-// The words of the messages that follow the reply to Open.
+// The words of the messages that follow the reply to OpenArgs.
 const (
 	Changed   = "changed"
 	Heartbeat = "heartbeat"

@@ -1,6 +1,9 @@
 package wire
 
 import (
+	"bytes"
+	"encoding/base64"
+	"encoding/gob"
 	"io"
 	"sync"
 	"time"
@@ -10,6 +13,26 @@ import (
 
 // Greeting is what the agent prints when it starts. All before it is the login shell's noise.
 const Greeting = "\npool-agent-ready\n"
+
+// OpenVariable carries OpenArgs in the agent's environment, so that the first snapshot comes
+// with the greeting and costs no round trip.
+const OpenVariable = "POOL_AGENT_OPEN"
+
+// Pack writes the arguments in characters that no shell treats specially.
+func (a OpenArgs) Pack() string {
+	var packed bytes.Buffer
+	_ = gob.NewEncoder(&packed).Encode(a)
+	return base64.RawURLEncoding.EncodeToString(packed.Bytes())
+}
+
+// UnpackOpenArgs is the reverse of Pack.
+func UnpackOpenArgs(packed string) (OpenArgs, error) {
+	value, err := base64.RawURLEncoding.DecodeString(packed)
+	if err != nil {
+		return OpenArgs{}, err
+	}
+	return Decode[OpenArgs](value)
+}
 
 // Poll is the longest that the agent holds a call which waits for something. The master
 // calls again, so that even a wait of days is made of calls with deadlines.
@@ -26,8 +49,8 @@ func Muxing() *yamux.Config {
 	config.ConnectionWriteTimeout = time.Hour
 	config.StreamCloseTimeout = 0
 	config.StreamOpenTimeout = 0
-	// As wide as OpenSSH's own window, so that ours is never what limits a transfer.
-	config.MaxStreamWindowSize = 2 << 20
+	// Well above the 2 MiB of OpenSSH, so that ours is never what limits a transfer.
+	config.MaxStreamWindowSize = 8 << 20
 	return config
 }
 
