@@ -32,7 +32,7 @@ func newTurns() *turns {
 	return &turns{builtin: newGate(builtinLogins), system: newGate(systemLogins)}
 }
 
-// turn is the right to try one login.
+// turn is the right to try one login. The zero value holds no place.
 type turn struct {
 	turns *turns
 	leave []func()
@@ -108,7 +108,7 @@ func (t *turn) settle() (wasHeard bool) {
 }
 
 func (t *turn) end() {
-	if t.settle() {
+	if t.settle() && t.turns != nil {
 		t.turns.served.Add(1)
 	}
 	for _, leave := range t.leave {
