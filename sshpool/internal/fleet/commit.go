@@ -120,7 +120,7 @@ func (a *attempt) committed(node Node) {
 		a.job.Holder.serveTunnel(node.Host, node.Token)
 	}
 	if a.job.Committed != nil {
-		a.job.Committed(node)
+		a.job.Committed(node, a.cargo.files)
 	}
 }
 

@@ -44,8 +44,10 @@ type Job struct {
 	Attached bool
 	Stdin    bool
 	Terminal *wire.Terminal
-	// Committed, unless nil, is told of each node as soon as it exists.
-	Committed func(Node)
+	// Awaited nodes have results that their run will fetch, which a clean must spare until then.
+	Awaited bool
+	// Committed, unless nil, is told of each node as soon as it exists, and of the files that it was sent.
+	Committed func(Node, *shipment.Shipment)
 
 	// group is set when the nodes join a group that must not change meanwhile.
 	group *group

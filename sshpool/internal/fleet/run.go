@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/shipment"
 )
 
 // Foreground ties a job to its caller.
@@ -52,7 +53,7 @@ func (f *Fleet) Run(ctx context.Context, job Job, fg Foreground) ([]Node, error)
 	}()
 
 	job.Attached, job.Stdin = true, fg.Stdin != nil
-	job.Committed = func(node Node) { r.follow(reading, node, cancel) }
+	job.Committed = func(node Node, _ *shipment.Shipment) { r.follow(reading, node, cancel) }
 	nodes, err := r.start(ctx, job)
 	if err != nil {
 		r.awaitReadersBriefly()

@@ -34,6 +34,8 @@ type Claim struct {
 	Since    time.Duration `json:"since_ns"`
 	Deadline time.Duration `json:"deadline_ns,omitempty"`
 	Started  time.Time     `json:"started"`
+	// RunningSince is when the node got both its share and its supervisor. Older builds leave it out.
+	RunningSince time.Time `json:"running_since,omitzero"`
 
 	// Host is the name under which the node's master knows this machine.
 	Host   string            `json:"host"`
@@ -45,6 +47,9 @@ type Claim struct {
 	// Batch is shared by the claims of one start.
 	Batch   string `json:"batch,omitempty"`
 	Ordinal int    `json:"ordinal"`
+	// Rank is the node's place among the Size nodes of its start. A node with no Size has no rank.
+	Rank int `json:"rank,omitempty"`
+	Size int `json:"size,omitempty"`
 	// Leads is set on the node that others were told is their leader.
 	Leads bool `json:"leads,omitempty"`
 	// Holder is the master that renews the lease.

@@ -196,6 +196,10 @@ type StopArgs struct {
 	Reason string
 	// Worker, unless empty, refuses any node that is not of that worker and Owner.
 	Owner, Worker string
+	// Holder, unless empty, is refused as Superseded once another has adopted that worker's
+	// nodes. Epoch is as in HoldArgs.
+	Holder string
+	Epoch  int64
 }
 
 // StopReply has a result for each ref.
