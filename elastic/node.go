@@ -61,6 +61,18 @@ func (r Resources) MarshalJSON() ([]byte, error) {
 	return json.Marshal(plain(r))
 }
 
+// NodeRequest is the amounts of the [Request] that a node was started with, as its host read them.
+type NodeRequest struct {
+	CPU       int   `json:"cpu"`
+	MaxCPU    int   `json:"max_cpu"`
+	Memory    Bytes `json:"memory"`
+	Scratch   Bytes `json:"scratch"`
+	GPU       int   `json:"gpu"`
+	GPUMemory Bytes `json:"gpu_memory"`
+	GPUShare  int   `json:"gpu_share"`
+	Exclusive bool  `json:"exclusive"`
+}
+
 // Usage is what a node's processes really use.
 type Usage struct {
 	// CPU is the number of CPUs kept busy over the last moment.
@@ -83,15 +95,22 @@ type Node struct {
 	Owner   string `json:"owner"`
 	Worker  string `json:"worker"`
 	// Ordinal is the node's number in its group, or nil for a node started alone.
-	Ordinal *int              `json:"ordinal"`
-	Tags    map[string]string `json:"tags"`
+	Ordinal *int `json:"ordinal"`
+	// Rank is the node's place in its start, from 0, or nil for a node that was added to a group by scaling.
+	Rank *int              `json:"rank"`
+	Tags map[string]string `json:"tags"`
 	// Command and Workdir are known for nodes of the caller's own account only.
-	Command   []string  `json:"command,omitempty"`
-	Workdir   string    `json:"workdir,omitempty"`
-	Resources Resources `json:"resources"`
+	Command []string `json:"command,omitempty"`
+	Workdir string   `json:"workdir,omitempty"`
+	// Request is what the node asked for. Resources is what it holds, which is nothing while it is queued.
+	Request   NodeRequest `json:"request"`
+	Resources Resources   `json:"resources"`
 	// Started and Ended are by the host's clock. Ended is nil while the node is live.
 	Started time.Time  `json:"started"`
 	Ended   *time.Time `json:"ended"`
+	// RunningSince is when the node began to use its share, set-up included. It is nil while
+	// the node is queued, and stays nil if it ends there.
+	RunningSince *time.Time `json:"running_since"`
 	// ExitCode is the worker's (128+N for signal N). It is nil while the node is live,
 	// and when nobody saw the worker end.
 	ExitCode *int `json:"exit_code"`
@@ -121,11 +140,25 @@ type Node struct {
 	Expiry time.Duration `json:"-"`
 }
 
-// MarshalJSON writes no tags as an empty object, never as null.
+// Failed reports whether the node has ended without its work being done. Only a worker that
+// exited with 0, by itself or when it was asked to stop, has not failed. One that a limit cut
+// short has, whatever it exited with, and so has one that nobody saw end.
+func (n Node) Failed() bool {
+	if n.State != Exited {
+		return false
+	}
+	exitedWell := n.ExitCode != nil && *n.ExitCode == 0
+	return !exitedWell || (n.Cause != CauseExit && n.Cause != CauseStop)
+}
+
+// MarshalJSON adds "failed", and writes no tags as an empty object, never as null.
 func (n Node) MarshalJSON() ([]byte, error) {
 	type plain Node
 	if n.Tags == nil {
 		n.Tags = map[string]string{}
 	}
-	return json.Marshal(plain(n))
+	return json.Marshal(struct {
+		plain
+		Failed bool `json:"failed"`
+	}{plain(n), n.Failed()})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
@@ -23,6 +24,10 @@ type Filter struct {
 	Hosts []string
 	// Ended adds the account's ended nodes whose records are still kept.
 	Ended bool
+	// Since, unless zero, leaves out the nodes that had ended by then, by their host's clock.
+	Since time.Time
+	// Failed takes only the nodes that have failed, and implies Ended.
+	Failed bool
 	// Usage measures what each live node really uses, which takes a fifth of a second.
 	Usage bool
 }
@@ -32,6 +37,9 @@ func (f Filter) passes(p *Pool, n fleet.Node) bool {
 		if has, ok := n.Tags[key]; !ok || has != value {
 			return false
 		}
+	}
+	if (f.Failed && !n.Failed()) || (n.End != nil && n.End.Time.Before(f.Since)) {
+		return false
 	}
 	return (!f.Mine || (n.Mine && n.Owner == p.Owner())) && (f.Owner == "" || n.Owner == f.Owner) && (f.Worker == "" || n.Worker == f.Worker)
 }
@@ -61,7 +69,7 @@ func (p *Pool) Nodes(ctx context.Context, filter Filter) ([]elastic.Node, error)
 
 func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node, filter Filter) ([]elastic.Node, error) {
 	err := view.Err
-	if filter.Ended && err == nil && view.SameAs == nil {
+	if (filter.Ended || filter.Failed) && err == nil && view.SameAs == nil {
 		// The ended are read second, so a node that ends in between is in both lists, not in neither.
 		var history []wire.Node
 		history, err = remote.Call(ctx, view.Host.Host, wire.History, false, wire.Poll)

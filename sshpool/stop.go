@@ -2,7 +2,6 @@ package sshpool
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/pool/pool/elastic"
@@ -56,20 +55,14 @@ func (p *Pool) StopAll(ctx context.Context, options StopOptions, filter Filter) 
 	return fleet.Public(ended), fleet.Join(survey.Partial(), err)
 }
 
-// Wait returns the nodes once all have ended, in the order of the ids. Their hosts must
-// answer when it is called; after that it rides out any outage.
+// Wait returns the nodes once all have ended, in the order of the ids. Their hosts must answer
+// when it is called, or the error holds an [*elastic.PartialError]; after that it rides out any outage.
+// [elastic.Node.Failed] says how each turned out.
 func (p *Pool) Wait(ctx context.Context, ids ...elastic.NodeID) ([]elastic.Node, error) {
 	targets, err := p.targets(ids)
 	if err != nil {
 		return nil, err
 	}
-	nodes := make([]fleet.Node, len(targets))
-	err = fleet.Join(fleet.Each(targets, func(i int, target fleet.Target) (err error) {
-		nodes[i], err = p.fleet.Wait(ctx, target)
-		return err
-	})...)
-	if ctx.Err() != nil && err != nil {
-		err = ctx.Err()
-	}
-	return fleet.Public(slices.DeleteFunc(nodes, func(n fleet.Node) bool { return n.End == nil })), public(err)
+	nodes, err := p.fleet.WaitAll(ctx, targets)
+	return fleet.Public(nodes), public(err)
 }

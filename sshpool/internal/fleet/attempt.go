@@ -56,7 +56,23 @@ func (s *start) newAttempt(hosts []*Host, shares []placement.Share) *attempt {
 		}
 		a.parts = append(a.parts, p)
 	}
+	if a.job.group == nil {
+		a.rank()
+	}
 	return a
+}
+
+// rank gives each claim its place in the start.
+func (a *attempt) rank() {
+	var claims []*wire.Claim
+	for _, p := range a.parts {
+		for i := range p.claims {
+			claims = append(claims, &p.claims[i])
+		}
+	}
+	for rank, claim := range claims {
+		claim.Rank, claim.Size = rank, len(claims)
+	}
 }
 
 // settle drops the plan's guess at a host, which now shows the truth.

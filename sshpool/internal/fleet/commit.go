@@ -67,8 +67,8 @@ func (a *attempt) members() map[*part][]wire.Member {
 	for _, p := range a.parts {
 		for _, claim := range p.claims {
 			member := wire.Member{Token: claim.Token, Vars: map[string]string{}}
-			if a.job.group == nil {
-				member.Vars["POOL_RANK"] = strconv.Itoa(rank)
+			if claim.Size > 0 {
+				member.Vars["POOL_RANK"] = strconv.Itoa(claim.Rank)
 			}
 			if claim.Ordinal != wire.NoOrdinal {
 				member.Vars["POOL_ORDINAL"] = strconv.Itoa(claim.Ordinal)

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,10 +27,8 @@ func (n Node) ID() elastic.NodeID {
 // Ref finds the node by its token, which outlasts even its id.
 func (n Node) Ref() wire.Ref { return wire.Ref{Token: n.Token} }
 
-// Failed reports whether the node has ended in any other way than by exiting with 0.
-func (n Node) Failed() bool {
-	return n.End != nil && (n.End.Cause != wire.CauseExit || n.End.ExitCode != 0)
-}
+// Failed is [elastic.Node.Failed].
+func (n Node) Failed() bool { return n.Public().Failed() }
 
 // Public is the node as the library's user sees it. It shares nothing with the fleet.
 func (n Node) Public() elastic.Node {
@@ -40,7 +39,7 @@ func (n Node) Public() elastic.Node {
 		Resources: elastic.Resources{
 			CPU: n.Grant.CPU, Memory: elastic.Bytes(n.Grant.Memory), Scratch: elastic.Bytes(n.Grant.Scratch), GPUs: slices.Clone(n.Grant.GPUs),
 		},
-		Port: n.Grant.Port, Batch: n.Batch, Restarts: n.Status.Restarts, Preemptible: n.Preemptible,
+		Port: n.Grant.Port, Batch: n.Batch, Restarts: n.Status.Restarts, Preemptible: n.Preemptible, Request: requestOf(n.Want),
 	}
 	shot := n.Host.State().Snapshot
 	if public.Labels = placement.LabelsOf(n.Host.Entry, shot); shot != nil {
@@ -48,6 +47,13 @@ func (n Node) Public() elastic.Node {
 	}
 	if n.Ordinal != wire.NoOrdinal {
 		public.Ordinal = new(n.Ordinal)
+	}
+	if n.Size > 0 {
+		public.Rank = new(n.Rank)
+	}
+	if n.Phase != wire.Queued {
+		// An older build does not note the time, and the start is the best guess at it.
+		public.RunningSince = new(cmp.Or(n.RunningSince, n.Started))
 	}
 	if n.Lease > 0 {
 		public.Expiry = n.Lease + wire.RenewEvery(n.Lease) + n.Grace
@@ -62,6 +68,19 @@ func (n Node) Public() elastic.Node {
 		public.State, public.Reason = elastic.Unknown, "its host does not answer"
 	}
 	return public
+}
+
+func requestOf(want wire.Want) elastic.NodeRequest {
+	return elastic.NodeRequest{
+		CPU:       want.CPU,
+		MaxCPU:    want.MaxCPU,
+		Memory:    elastic.Bytes(want.Memory),
+		Scratch:   elastic.Bytes(want.Scratch),
+		GPU:       want.GPU,
+		GPUMemory: elastic.Bytes(want.GPUMemory),
+		GPUShare:  want.GPUShare,
+		Exclusive: want.Exclusive,
+	}
 }
 
 // Public converts a list.

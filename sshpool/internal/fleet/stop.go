@@ -102,21 +102,3 @@ func overdue(node Node, since time.Time, grace time.Duration) error {
 	}
 	return nil
 }
-
-// Wait returns the node once it has ended. Its host must answer now, and may then be away for any time.
-func (f *Fleet) Wait(ctx context.Context, target Target) (Node, error) {
-	node, err := remote.Call(ctx, target.Host.Host, wire.Await, wire.AwaitArgs{Ref: target.Ref}, 0)
-	if found := (Node{Node: node, Host: target.Host}); err != nil || node.End != nil {
-		return found, err
-	}
-	return f.awaitEnd(ctx, Target{target.Host, wire.Ref{Token: node.Token}}, Forever)
-}
-
-func (f *Fleet) awaitEnd(ctx context.Context, target Target, outage time.Duration) (Node, error) {
-	for {
-		node, err := persistFor(ctx, f, target.Host, wire.Await, wire.AwaitArgs{Ref: target.Ref, Until: wire.Ended}, wire.Poll, outage)
-		if err != nil || node.End != nil {
-			return Node{Node: node, Host: target.Host}, err
-		}
-	}
-}

@@ -15,6 +15,8 @@ const (
 	exitFailed     = 1
 	exitUsage      = 2
 	exitNoCapacity = 3
+	// exitCutShort is timeout(1)'s code: a wait ran out, or a limit ended a worker that then exited with 0.
+	exitCutShort = 124
 	// exitRunFailed stands for all of the above under run, where they could be the worker's.
 	exitRunFailed = 125
 	// exitSignalled plus a signal's number is how shells report it.

@@ -87,6 +87,19 @@ func parseTimeout(text string) (time.Duration, error) {
 	return d, err
 }
 
+// parseMoment reads a time: how long ago it was, or a date, which is local unless it has a zone.
+func parseMoment(text string) (time.Time, error) {
+	if ago, err := sshpool.ParseDuration(text); err == nil {
+		return time.Now().Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if moment, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
+			return moment, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is neither a duration such as 2h nor a date such as 2030-01-31T09:00", text)
+}
+
 func parseGrace(text string) (time.Duration, error) {
 	grace, err := sshpool.ParseDuration(text)
 	if err == nil && grace == 0 {

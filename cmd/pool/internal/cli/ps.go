@@ -25,9 +25,11 @@ func (a *app) psCommand() *cobra.Command {
 		Use:   "ps",
 		Short: "List the nodes",
 		Long: `List everyone's live nodes. CPU and MEMORY read "really used/claimed".
+TIME is time running, without the wait in a queue.
 Here --owner lists only that owner's nodes.`,
 		Example: `pool ps
 pool ps --all --worker sweep     # and why each one ended
+pool ps --failed --mine
 pool ps --mine --tag project=vision --json`,
 		Args:              expect(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -55,6 +57,7 @@ pool ps --mine --tag project=vision --json`,
 		},
 	}
 	cmd.Flags().BoolVarP(&filter.Ended, "all", "a", false, "those that ended too")
+	cmd.Flags().BoolVar(&filter.Failed, "failed", false, "only those that ended and failed")
 	cmd.Flags().BoolVar(&filter.Mine, "mine", false, "your own nodes")
 	a.addFilterFlags(cmd, &filter)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

@@ -202,7 +202,7 @@ func (r *run) conclude(ctx context.Context, nodes []elastic.Node) error {
 		return errors.New("no node ran")
 	}
 	first := nodes[0]
-	if first.Cause != "exit" || len(nodes) > 1 && !succeeded(first) {
+	if first.Cause != "exit" || len(nodes) > 1 && first.Failed() {
 		r.console.Say("%s ended: %s", first.ID, render.Ending(first))
 	}
 	err := r.interruptible(ctx, func(ctx context.Context) error { return fetchAll(ctx, r.pool, r.members(nodes), r.fetches) })
@@ -211,6 +211,8 @@ func (r *run) conclude(ctx context.Context, nodes []elastic.Node) error {
 		return errors.Join(fmt.Errorf("%s: nobody saw the worker end, so it has no exit code", first.ID), err)
 	case *first.ExitCode != 0:
 		return exitError{*first.ExitCode, err}
+	case first.Failed():
+		return exitError{exitCutShort, err}
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func (a *app) addSelector(cmd *cobra.Command) *selector {
 	a.addFilterFlags(cmd, &s.filter)
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.Args = func(_ *cobra.Command, ids []string) error {
-		switch selects := s.all || s.narrows(); {
+		switch selects := s.all || s.narrows() || !s.filter.Since.IsZero(); {
 		case selects && len(ids) > 0:
 			return usagef("give either ids or selectors, not both")
 		case !selects && len(ids) == 0:

@@ -75,7 +75,7 @@ func TestWaitCountsTheEarlyFailuresOfTheLatestSweepOnly(t *testing.T) {
 	assert.Contains(t, wait.exits(exitFailed).stderr.String(), "1 of 3 nodes failed")
 
 	id := l.pool("start", "--name", "sweep", "--", "true")
-	assert.Equal(t, id+"  exit 0", l.pool("wait", "--worker", "sweep"))
+	assert.Equal(t, id+"  exit 0  sweep  rank 0", l.pool("wait", "--worker", "sweep"))
 }
 
 func TestWaitDoesNotCountAStartThatWasTriedAgainElsewhere(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,55 +15,175 @@ import (
 	"github.com/pool/pool/sshpool"
 )
 
+// waitResult is the JSON of a wait.
+type waitResult struct {
+	nodeList
+	// Earlier counts the nodes that the selectors matched and the wait left out.
+	Earlier tally `json:"earlier"`
+}
+
+type tally struct {
+	Nodes  int `json:"nodes"`
+	Failed int `json:"failed"`
+}
+
+func tallyOf(nodes []elastic.Node) tally {
+	counted := tally{Nodes: len(nodes)}
+	for _, node := range nodes {
+		if node.Failed() {
+			counted.Failed++
+		}
+	}
+	return counted
+}
+
+// waiter is one use of the command.
+type waiter struct {
+	*app
+	selector *selector
+	asJSON   bool
+	timeout  time.Duration
+}
+
 func (a *app) waitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait ID... | --all | --worker NAME | --tag K=V | --host HOSTS",
 		Short: "Wait for nodes to end",
-		Long: `Wait for nodes to end, and print how each did. The exit code is 1 if any failed.
+		Long: `Wait for nodes to end, and print how each did. The exit code is 1 if any failed,
+and 124 if the timeout came first.
 
 Selectors pick among your own nodes: those of the starts that are still going,
 or else of the latest start, and any that ended after those began. So a node
-that failed early counts, and one from last week does not.`,
+that failed early counts, and one from last week does not. It says how many it
+left out; after a loop of starts, use --since to count them all.`,
 		Example: `pool wait gpu01:41872 gpu02:9310
-pool wait --worker sweep && echo all done`,
+pool wait --worker sweep && echo all done
+pool wait --worker sweep --since 12h --timeout 10m --json`,
 	}
-	selector := a.addSelector(cmd)
+	w := &waiter{app: a, selector: a.addSelector(cmd)}
+	cmd.Flags().Func("since", "count all that ended after this `TIME`: 2h, or 2030-01-31T09:00", parsed(&w.selector.filter.Since, parseMoment))
+	cmd.Flags().Func("timeout", "give up after this `DURATION`; the nodes run on", parsed(&w.timeout, parseTimeout))
+	cmd.Flags().BoolVar(&w.asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) (err error) {
-			var nodes []elastic.Node
-			if len(args) > 0 {
-				nodes, err = pool.Wait(ctx, nodeIDs(args)...)
-			} else {
-				nodes, err = waitForSweep(ctx, pool, selector)
-			}
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return errors.Join(err, a.print(render.Endings(nodes, a.style())), failures(nodes))
-		})
+		return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error { return w.run(ctx, pool, nodeIDs(args)) })
 	}
 	return cmd
 }
 
-func waitForSweep(ctx context.Context, pool *sshpool.Pool, s *selector) ([]elastic.Node, error) {
-	nodes, err := pool.WaitAll(ctx, s.filter)
-	if len(nodes) == 0 && err == nil && s.narrows() {
-		// Most likely a misspelt name, which must not pass for a sweep that went well.
+func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, ids []elastic.NodeID) error {
+	var result waitResult
+	var unlisted error
+	if len(ids) == 0 {
+		ids, result.Earlier, unlisted = w.pick(ctx, pool)
+	}
+	nodes, err := w.await(ctx, pool, ids)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if errors.As(err, new(*sshpool.ConfigError)) || errors.As(unlisted, new(*sshpool.ConfigError)) {
+		return errors.Join(unlisted, err)
+	}
+	result.nodeList = nodeList{Nodes: orEmpty(nodes), Unreachable: silentHosts(unlisted, err)}
+	err = errors.Join(unlisted, err, w.show(result))
+	if counted := tallyOf(nodes); counted.Failed > 0 {
+		err = errors.Join(err, fmt.Errorf("%d of %s failed", counted.Failed, render.Count(counted.Nodes, "node")))
+	}
+	if errors.Is(err, errTimeout) {
+		return exitError{exitCutShort, err}
+	}
+	return err
+}
+
+// pick finds the nodes that the selectors stand for, and says what it leaves out.
+func (w *waiter) pick(ctx context.Context, pool *sshpool.Pool) (ids []elastic.NodeID, leftOut tally, err error) {
+	current, earlier, err := pool.CurrentWork(ctx, w.selector.filter)
+	if leftOut = tallyOf(earlier); leftOut.Nodes > 0 {
+		w.console.Say("left out %s, of which %d failed; --since counts earlier ones", render.Count(leftOut.Nodes, "earlier node"), leftOut.Failed)
+	}
+	// Most likely the name is misspelt or the time is wrong, which must not pass for a sweep that went well.
+	switch {
+	case len(current) > 0 || err != nil:
+	case !w.selector.filter.Since.IsZero():
+		err = fmt.Errorf("no node of owner %s matches that is live or has ended since then", pool.Owner())
+	case w.selector.narrows():
 		err = fmt.Errorf("no node of owner %s matches, live or ended", pool.Owner())
+	}
+	for _, node := range current {
+		ids = append(ids, node.ID)
+	}
+	return ids, leftOut, err
+}
+
+var errTimeout = errors.New("the timeout came first")
+
+// await returns the nodes once they have ended or, at the timeout, as they then are.
+func (w *waiter) await(ctx context.Context, pool *sshpool.Pool, ids []elastic.NodeID) ([]elastic.Node, error) {
+	if w.timeout == 0 {
+		return pool.Wait(ctx, ids...)
+	}
+	limited, cancel := context.WithTimeout(ctx, w.timeout)
+	defer cancel()
+	ended, err := pool.Wait(limited, ids...)
+	if err == nil || limited.Err() == nil {
+		return ended, err
+	}
+	return lookAgain(ctx, pool, ids, ended)
+}
+
+// lookAgain asks about the nodes that were not seen to end. A short timeout may have passed
+// before their hosts were even reached, so they may have ended all the same.
+func lookAgain(ctx context.Context, pool *sshpool.Pool, ids []elastic.NodeID, ended []elastic.Node) ([]elastic.Node, error) {
+	filter := sshpool.Filter{Ended: true}
+	for _, id := range ids {
+		filter.Hosts = append(filter.Hosts, hostOf(id))
+	}
+	listed, err := pool.Nodes(ctx, filter)
+	known := map[elastic.NodeID]elastic.Node{}
+	for _, node := range slices.Concat(listed, ended) {
+		known[node.ID] = node
+	}
+	var nodes []elastic.Node
+	live := 0
+	for _, id := range ids {
+		node, found := known[id]
+		if !found && !slices.Contains(silentHosts(err), hostOf(id)) {
+			err = errors.Join(err, fmt.Errorf("%s: %w", id, sshpool.ErrNoNode))
+			continue
+		}
+		if !found {
+			node = elastic.Node{ID: id, Host: hostOf(id), State: elastic.Unknown}
+		}
+		if node.State != elastic.Exited {
+			live++
+		}
+		nodes = append(nodes, node)
+	}
+	if live > 0 {
+		err = errors.Join(err, fmt.Errorf("%w: %d of %s had not ended", errTimeout, live, render.Count(len(nodes), "node")))
 	}
 	return nodes, err
 }
 
-// succeeded does not take the word of a worker that was cut short and exited 0 on its way out,
-// unless that was because the user stopped it.
-func succeeded(n elastic.Node) bool {
-	return n.ExitCode != nil && *n.ExitCode == 0 && (n.Cause == "exit" || n.Cause == "stop")
+func hostOf(id elastic.NodeID) string {
+	host, _, _ := strings.Cut(string(id), ":")
+	return host
 }
 
-func failures(nodes []elastic.Node) error {
-	failed := len(slices.DeleteFunc(slices.Clone(nodes), succeeded))
-	if failed == 0 {
-		return nil
+// silentHosts lists, once each, the hosts that the errors name as not having answered.
+func silentHosts(errs ...error) []string {
+	hosts := []string{}
+	for _, err := range errs {
+		if partial, ok := errors.AsType[*elastic.PartialError](err); ok {
+			hosts = append(hosts, partial.Hosts...)
+		}
 	}
-	return fmt.Errorf("%d of %s failed", failed, render.Count(len(nodes), "node"))
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
+
+func (w *waiter) show(result waitResult) error {
+	if w.asJSON {
+		return render.JSON(w.Stdout, result, true)
+	}
+	return w.print(render.Endings(result.Nodes, w.style()))
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -16,18 +17,10 @@ import (
 func Nodes(nodes []elastic.Node, now time.Time, style Style) string {
 	rows := make([][]line, len(nodes))
 	for i, n := range nodes {
-		worker := n.Worker
-		if n.Ordinal != nil {
-			worker += "#" + strconv.Itoa(*n.Ordinal)
-		}
-		end := now
-		if n.Ended != nil {
-			end = *n.Ended
-		}
 		cpu, memory := useAndClaim(n)
 		rows[i] = []line{
-			paint(bold, string(n.ID)), paint(nodeInk(n), string(n.State)), paint(plain, n.Owner), paint(plain, worker),
-			cpu, memory, paint(plain, idList(n.Resources.GPUs)), paint(plain, shortDuration(end.Sub(n.Started))),
+			paint(bold, string(n.ID)), paint(nodeInk(n), string(n.State)), paint(plain, n.Owner), paint(plain, workerName(n)),
+			cpu, memory, paint(plain, idList(n.Resources.GPUs)), paint(plain, timeRunning(n, now)),
 			paint(plain, remark(n)), paint(plain, pairs(n.Tags)), paint(faint, asWritten(n.Command)),
 		}
 	}
@@ -39,13 +32,36 @@ func Nodes(nodes []elastic.Node, now time.Time, style Style) string {
 	}, rows).fit(style.Width).lines())
 }
 
-// Endings says how each of the nodes ended.
+func workerName(n elastic.Node) string {
+	if n.Ordinal == nil {
+		return n.Worker
+	}
+	return n.Worker + "#" + strconv.Itoa(*n.Ordinal)
+}
+
+// timeRunning leaves out the wait in a queue.
+func timeRunning(n elastic.Node, now time.Time) string {
+	if n.RunningSince == nil {
+		return "-"
+	}
+	return shortDuration(cmp.Or(n.Ended, &now).Sub(*n.RunningSince))
+}
+
+// Endings says how each of the nodes ended, or that it has not. The worker and the rank come
+// last, where they move no field that a script counts from the left.
 func Endings(nodes []elastic.Node, style Style) string {
 	rows := make([][]line, len(nodes))
 	for i, n := range nodes {
-		rows[i] = []line{paint(bold, string(n.ID)), paint(nodeInk(n), Ending(n))}
+		outcome, rank := "still "+string(n.State), ""
+		if n.State == elastic.Exited {
+			outcome = Ending(n)
+		}
+		if n.Rank != nil {
+			rank = "rank " + strconv.Itoa(*n.Rank)
+		}
+		rows[i] = []line{paint(bold, string(n.ID)), paint(nodeInk(n), outcome), paint(plain, workerName(n)), paint(plain, rank)}
 	}
-	return style.print(newTable(2, make([]column, 2), rows).body())
+	return style.print(newTable(2, make([]column, 4), rows).body())
 }
 
 // Ending says why a node ended: "exit 3", or "time (exit 143): it ran for its 2h".
@@ -72,10 +88,10 @@ func nodeInk(n elastic.Node) ink {
 		return red
 	case n.State != elastic.Exited:
 		return yellow
-	case n.Cause == "stop" || n.Cause == "exit" && n.ExitCode != nil && *n.ExitCode == 0:
-		return faint
+	case n.Failed():
+		return red
 	}
-	return red
+	return faint
 }
 
 func useAndClaim(n elastic.Node) (cpu, memory line) {

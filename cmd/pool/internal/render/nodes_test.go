@@ -14,13 +14,14 @@ func noon() time.Time { return time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC) }
 
 func someNodes() []elastic.Node {
 	return []elastic.Node{{
-		ID: "gpu01:41872", State: elastic.Running, Owner: "ann", Worker: "train", Ordinal: new(3), Started: noon().Add(-26 * time.Hour),
+		ID: "gpu01:41872", State: elastic.Running, Owner: "ann", Worker: "train", Ordinal: new(3),
+		Started: noon().Add(-50 * time.Hour), RunningSince: new(noon().Add(-26 * time.Hour)),
 		Resources: elastic.Resources{CPU: 8, Memory: 64 * elastic.GiB, GPUs: []string{"0", "1", "2", "5"}},
 		Usage:     &elastic.Usage{CPU: 7.5, Memory: 1536 * elastic.MiB},
 		Tags:      map[string]string{"project": "vision"}, Command: []string{"python", "train.py", "--name", "first try"},
 	}, {
 		ID: "cpu01:9", State: elastic.Exited, Owner: "bob", Worker: "sweep", Started: noon().Add(-time.Hour), Ended: new(noon().Add(-58 * time.Minute)),
-		Resources: elastic.Resources{CPU: 1}, Cause: "time", ExitCode: new(143),
+		Resources: elastic.Resources{CPU: 1}, Cause: "time", ExitCode: new(143), RunningSince: new(noon().Add(-time.Hour)), Rank: new(0),
 	}}
 }
 
@@ -51,4 +52,15 @@ func TestEndingNamesTheCauseAndTheCode(t *testing.T) {
 	} {
 		assert.Equal(t, want, Ending(node))
 	}
+}
+
+func TestAQueuedNodeHasRunForNoTime(t *testing.T) {
+	assert.Equal(t, "-", timeRunning(elastic.Node{State: elastic.Queued, Started: noon().Add(-time.Hour)}, noon()))
+}
+
+func TestEndingsNameEachNodesWorkerAndRank(t *testing.T) {
+	assert.Equal(t, `
+gpu01:41872  still running    train#3
+cpu01:9      time (exit 143)  sweep    rank 0
+`, "\n"+Endings(someNodes(), Style{}))
 }

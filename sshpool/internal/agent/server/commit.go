@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
@@ -142,7 +143,7 @@ func (s *server) enrol(token string, process wire.Process, spec wire.Spec) (*led
 	}
 	claim := reserved.Claim
 	if claim.Process, claim.Deadline = process, 0; claim.Phase == wire.Reserved {
-		claim.Phase = wire.Held
+		claim.Phase, claim.RunningSince = wire.Held, time.Now()
 	}
 	record := s.newRecord(claim, spec)
 	if err = s.ledger.PutRecord(record); err == nil {

@@ -106,7 +106,7 @@ func (n *node) admit(capacity wire.Capacity, claims []wire.Node) error {
 	if refusal != "" {
 		return errors.New("first in the queue: " + refusal)
 	}
-	mine.Phase, mine.Grant = wire.Held, grant
+	mine.Phase, mine.Grant, mine.RunningSince = wire.Held, grant, time.Now()
 	if err := n.ledger.PutClaim(mine.Claim); err != nil {
 		return err
 	}
