@@ -35,6 +35,18 @@ func (l *lab) tmpfs(name, options string) (dir, script string) {
 	return dir, "mount -n -t tmpfs -o " + options + " tmpfs " + dir
 }
 
+// ext4 makes the image name.img of a real disk, to be mounted by the script.
+func (l *lab) ext4(name, size, options string) (dir, script string) {
+	if _, err := os.Stat("/dev/loop-control"); err != nil || os.Geteuid() != 0 {
+		sshdlab.NotTried(l.t, "power cuts and disk errors (needs root and loop devices)")
+	}
+	dir = l.path(name)
+	require.NoError(l.t, os.Mkdir(dir, 0o755))
+	out, err := exec.Command(sshdlab.Extra(l.t, "mkfs.ext4"), "-q", "-F", "-b", "4096", dir+".img", size).CombinedOutput()
+	require.NoError(l.t, err, "%s", out)
+	return dir, "mount -n -o loop," + options + " " + dir + ".img " + dir
+}
+
 // check returns one of the doctor's checks of the only host.
 func (l *lab) check(name string) sshpool.Check {
 	l.t.Helper()

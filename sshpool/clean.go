@@ -2,6 +2,7 @@ package sshpool
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,6 +24,11 @@ type CleanOptions struct {
 	DryRun bool
 	// Hosts, unless empty, are the only hosts to clean.
 	Hosts []string
+	// Worker and Tags, unless empty, must match, as in a [Filter]. OlderThan spares the nodes
+	// that ended less long ago. With any of the three the cache stays, and All cannot be set.
+	Worker    string
+	Tags      map[string]string
+	OlderThan time.Duration
 }
 
 // Leftover is a folder that Clean removed, or would.
@@ -33,21 +39,41 @@ type Leftover struct {
 }
 
 // Clean removes the work folders, logs and records of this owner's ended nodes and, where
-// the account has no live node, the cache of shipped files. The error has every host that failed.
+// the account has no live node, the cache of shipped files. It spares, and logs, the nodes whose
+// results a [Pool.Run] has yet to fetch. The error has every host that failed.
 func (p *Pool) Clean(ctx context.Context, options CleanOptions) ([]Leftover, error) {
 	hosts, err := p.hosts(options.Hosts)
 	if err != nil {
 		return nil, err
 	}
-	args := wire.CleanArgs{Owner: p.Owner(), All: options.All, DryRun: options.DryRun}
+	args := wire.CleanArgs{
+		Owner:     p.Owner(),
+		Worker:    options.Worker,
+		Tags:      options.Tags,
+		OlderThan: options.OlderThan,
+		All:       options.All,
+		DryRun:    options.DryRun,
+	}
+	switch {
+	case args.OlderThan < 0:
+		return nil, mistake("an age cannot be negative")
+	case args.All && args.Narrowed():
+		return nil, mistake("a clean of all takes everything, so it cannot also pick nodes by worker, tag or age")
+	}
 	found := make([][]Leftover, len(hosts))
 	errs := fleet.Each(p.fleet.Survey(ctx, hosts, wire.LookArgs{}), func(i int, view fleet.View) error {
 		if view.Err != nil || view.SameAs != nil {
 			return view.Err
 		}
-		leftovers, err := remote.Once(ctx, view.Host.Host, wire.Clean, args, cleanLimit)
-		for _, leftover := range leftovers {
+		reply, err := remote.Once(ctx, view.Host.Host, wire.Clean, args, cleanLimit)
+		for _, leftover := range reply.Leftovers {
 			found[i] = append(found[i], Leftover{Host: view.Host.Name(), Path: leftover.Path, Size: elastic.Bytes(leftover.Size)})
+		}
+		for _, spared := range reply.Spared {
+			p.fleet.Log.InfoContext(ctx, fmt.Sprintf("spared %s:%d: %s", view.Host.Name(), spared.PID, spared.Why))
+		}
+		if reply.Failure != "" {
+			return fmt.Errorf("%s: %s", view.Host.Name(), reply.Failure)
 		}
 		return err
 	})

@@ -33,12 +33,7 @@ type Filter struct {
 }
 
 func (f Filter) passes(p *Pool, n fleet.Node) bool {
-	for key, value := range f.Tags {
-		if has, ok := n.Tags[key]; !ok || has != value {
-			return false
-		}
-	}
-	if (f.Failed && !n.Failed()) || (n.End != nil && n.End.Time.Before(f.Since)) {
+	if !n.HasTags(f.Tags) || (f.Failed && !n.Failed()) || (n.End != nil && n.End.Time.Before(f.Since)) {
 		return false
 	}
 	return (!f.Mine || (n.Mine && n.Owner == p.Owner())) && (f.Owner == "" || n.Owner == f.Owner) && (f.Worker == "" || n.Worker == f.Worker)
@@ -82,6 +77,11 @@ func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node,
 			nodes = append(nodes, fleet.Node{Node: node, Host: view.Host})
 		}
 		slices.SortStableFunc(nodes, func(a, b fleet.Node) int { return a.Started.Compare(b.Started) })
+	}
+	for _, node := range nodes {
+		if node.End != nil && node.Owner == "" && !filter.passes(p, node) {
+			p.fleet.Log.WarnContext(ctx, string(node.ID())+" is left out, as its record was damaged and does not say whose it is")
+		}
 	}
 	nodes = slices.DeleteFunc(nodes, func(n fleet.Node) bool { return !filter.passes(p, n) })
 	listed := fleet.Public(nodes)

@@ -6,37 +6,45 @@ import (
 	"net"
 
 	"github.com/pool/pool/elastic"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
-	"github.com/pool/pool/sshpool/internal/shipment"
 )
 
 // LogOptions say where a node's output goes.
 type LogOptions struct {
 	// Follow goes on until the node has ended, across lost connections.
 	Follow bool
+	// Tail, unless nil, begins with the last so many lines, of both streams together.
+	Tail *int
 	// Stdout and Stderr get the worker's streams, byte for byte. Nil discards one.
 	// The output of setup and teardown, and pool's own notes, are on Stderr.
 	Stdout, Stderr io.Writer
 }
 
-// Logs copies a node's output, also after the node has ended.
+// Logs copies a node's output, also after the node has ended. Where the log lacks some, it
+// logs a warning that says how much and why.
 func (p *Pool) Logs(ctx context.Context, id elastic.NodeID, options LogOptions) error {
 	target, err := p.target(id)
 	if err != nil {
 		return err
 	}
-	how := fleet.Reading{Stdout: options.Stdout, Stderr: options.Stderr, Follow: options.Follow}
+	if options.Tail != nil && *options.Tail < 0 {
+		return mistake("a number of lines cannot be negative")
+	}
+	how := fleet.Reading{Stdout: options.Stdout, Stderr: options.Stderr, Follow: options.Follow, Tail: options.Tail}
 	if options.Follow {
 		how.Outage = fleet.Forever
 	}
-	return public(p.fleet.ReadLog(ctx, target, how))
+	_, err = p.fleet.ReadLog(ctx, target, how)
+	return public(err)
 }
 
-// Copy brings a file or a folder from a node's host, also after the node has ended. A
-// relative path starts in the node's workdir. As with cp -r, it goes into dest if that is
-// a folder or ends in a slash, and else becomes dest. Nothing is written outside it.
-// A path that is not there gives an [io/fs.ErrNotExist].
+// Copy brings a file or a folder from a node's host, also after the node has ended. A relative
+// path starts in the node's workdir. It treats dest as cp -r does: the copy goes into it if it is
+// a folder or ends in a slash, and else becomes it; "results/." is a folder's contents. It follows
+// your own links there, and never one that a host sent. It logs what it replaced.
+//
+// It resumes after a lost connection. If some entries cannot be copied, it copies the rest and the
+// error names them. A path that is not there gives an [io/fs.ErrNotExist].
 func (p *Pool) Copy(ctx context.Context, id elastic.NodeID, path, dest string) error {
 	target, err := p.target(id)
 	if err != nil {
@@ -45,9 +53,7 @@ func (p *Pool) Copy(ctx context.Context, id elastic.NodeID, path, dest string) e
 	if dest == "" {
 		return mistake("a copy needs a destination")
 	}
-	return public(target.Host.Fetch(ctx, wire.FetchArgs{Ref: target.Ref, Path: path}, func(archive io.Reader) error {
-		return shipment.Unpack(archive, path, dest)
-	}))
+	return public(p.fleet.Copy(ctx, target, path, dest))
 }
 
 // Forward leads each of the listener's connections to a port on the node's host; 0 is the

@@ -1,9 +1,11 @@
 package sshpool
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
@@ -31,6 +33,21 @@ type RunOptions struct {
 	// Terminal gives the first node a terminal, whose output is all on stdout. Resize changes its size.
 	Terminal *TerminalSize
 	Resize   <-chan TerminalSize
+	// Ended is called once all nodes have ended and their output has been passed on. It is not
+	// called if the run is cancelled or loses a node.
+	Ended func([]elastic.Node)
+	// Fetch is brought back after that, however the workers did. Until then [Pool.Clean] spares the nodes.
+	Fetch []Fetch
+}
+
+// Fetch is a result of a run. It is copied as by [Pool.Copy], except that it undoes nothing that
+// was done on this machine meanwhile: a shipped file that the worker left alone does not come back
+// to where it was, and beside a local file that has changed, the node's gets the suffix .HOST-PID.
+// With several nodes, each that has the path gets a folder HOST-PID in Dest.
+type Fetch struct {
+	Path string
+	// Dest is by default the current folder.
+	Dest string
 }
 
 // Run starts nodes in the foreground, and returns them when all have ended. No output is lost
@@ -39,9 +56,14 @@ type RunOptions struct {
 // A worker's failure is no error. It stops the other nodes, and that node comes first in the
 // result; with no failure a leader comes last. When ctx ends, Run stops the nodes before it returns.
 // Its nodes are never adopted: if the process dies, their lease ends them.
+//
+// If output was lost all the same, or a fetch failed, it returns the ended nodes beside the error.
 func (p *Pool) Run(ctx context.Context, w deploy.Worker, options RunOptions) ([]elastic.Node, error) {
 	if options.Queue {
 		return nil, mistake("a run cannot be queued; let it wait for room instead")
+	}
+	if slices.ContainsFunc(options.Fetch, func(f Fetch) bool { return f.Path == "" }) {
+		return nil, mistake("a fetch needs a path")
 	}
 	job, err := p.job(w, options.StartOptions)
 	if err != nil {
@@ -55,8 +77,17 @@ func (p *Pool) Run(ctx context.Context, w deploy.Worker, options RunOptions) ([]
 }
 
 func (o RunOptions) foreground() fleet.Foreground {
+	var fetches []fleet.Fetch
+	for _, f := range o.Fetch {
+		fetches = append(fetches, fleet.Fetch{Path: f.Path, Dest: cmp.Or(f.Dest, ".")})
+	}
 	return fleet.Foreground{
-		Stdin: o.Stdin, Signals: o.Signals,
+		Stdin: o.Stdin, Signals: o.Signals, Fetch: fetches,
+		Ended: func(nodes []fleet.Node) {
+			if o.Ended != nil {
+				o.Ended(fleet.Public(nodes))
+			}
+		},
 		Output: func(node fleet.Node) (io.Writer, io.Writer) {
 			if o.Output == nil {
 				return nil, nil

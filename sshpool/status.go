@@ -23,7 +23,7 @@ type HostState string
 // The states of a host.
 const (
 	HostUp HostState = "up"
-	// HostDisabled takes no new nodes: by the config, by a mark, or because its ledger cannot be read.
+	// HostDisabled takes no new nodes: by the config, by a mark, or because its ledger cannot be read or written.
 	HostDisabled HostState = "disabled"
 	// HostDraining takes no new nodes, and its nodes are to move.
 	HostDraining    HostState = "draining"
@@ -163,6 +163,8 @@ func hostState(view fleet.View) (HostState, string) {
 		return HostDisabled, "in the config"
 	case shot.Trouble != "":
 		return HostDisabled, shot.Trouble
+	case shot.Unwritable != "":
+		return HostDisabled, shot.Unwritable
 	case view.SameAs != nil:
 		return HostUp, "the same machine as " + view.SameAs.Name()
 	case shot.Capacity.CardsUnknown != "":

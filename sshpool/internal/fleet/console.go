@@ -3,8 +3,8 @@ package fleet
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
@@ -13,51 +13,6 @@ import (
 
 // inputChunk is the most stdin that one call carries.
 const inputChunk = 512 << 10
-
-// Reading says how to read a log.
-type Reading struct {
-	Stdout, Stderr io.Writer
-	// Follow goes on until the node has ended, through outages of up to Outage.
-	Follow bool
-	Outage time.Duration
-	// Consume is for the one reader of an attached node, which is held up for it.
-	Consume bool
-}
-
-// ReadLog copies a node's output. It asks by offset, so a reconnect loses and doubles nothing.
-func (f *Fleet) ReadLog(ctx context.Context, target Target, how Reading) error {
-	args := wire.ReadArgs{Ref: target.Ref, Follow: how.Follow, Consume: how.Consume}
-	outage := time.Duration(0)
-	if how.Consume {
-		outage = how.Outage
-	}
-	// Without Follow it stops at what a full log holds, however fast the worker prints.
-	for total := 0; how.Follow || total < wire.MaxLog; outage = how.Outage {
-		reply, err := persistFor(ctx, f, target.Host, wire.Read, args, wire.Poll, outage)
-		if err != nil {
-			return err
-		}
-		if reply.Skipped > 0 {
-			f.Log.WarnContext(ctx, fmt.Sprintf("%s: about %s of output had been dropped, as the log is capped", target.Host.Name(), wire.Size(reply.Skipped)))
-		}
-		for _, chunk := range reply.Chunks {
-			to := how.Stdout
-			if chunk.Stderr {
-				to = how.Stderr
-			}
-			if total += len(chunk.Data); to == nil {
-				continue
-			}
-			if _, err := to.Write(chunk.Data); err != nil {
-				return err
-			}
-		}
-		if args.Offset = reply.Next; reply.Ended || (!how.Follow && len(reply.Chunks) == 0) {
-			break
-		}
-	}
-	return nil
-}
 
 // feed passes on input until it ends, the node does, or the context does.
 func (f *Fleet) feed(ctx context.Context, node Node, input io.Reader) {
@@ -71,7 +26,10 @@ func (f *Fleet) feed(ctx context.Context, node Node, input io.Reader) {
 		for last := false; !last; {
 			buffer := make([]byte, 64<<10)
 			n, err := input.Read(buffer)
-			last = err != nil
+			// nohup leaves a stdin that is not open for reading, which is an empty one.
+			if last = err != nil; last && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EBADF) && ctx.Err() == nil {
+				f.Log.WarnContext(ctx, "the worker's input ends early: "+err.Error())
+			}
 			select {
 			case pieces <- piece{buffer[:n], last}:
 			case <-ctx.Done():
@@ -90,6 +48,10 @@ func (f *Fleet) feed(ctx context.Context, node Node, input io.Reader) {
 			}
 		}
 		taken, err := persistFor(ctx, f, node.Host, wire.Input, args, wire.Poll, Forever)
+		if remote.IsAnswer(err) && !wire.HasCode(err, wire.NoNode) && f.pause(ctx, nil, time.Second) == nil {
+			// The supervisor did not answer in time. Giving up would leave the worker waiting for ever.
+			continue
+		}
 		if err != nil || taken < args.Offset || taken > args.Offset+int64(len(args.Data)) {
 			return
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -13,8 +12,11 @@ import (
 	"github.com/pool/pool/sshpool/internal/remote"
 )
 
-// tailLines is how much of a failed worker's log its error carries.
-const tailLines = 12
+// How much of a failed worker's log its error carries.
+const (
+	tailLines = 12
+	tailBytes = 2 << 10
+)
 
 // awaitReady returns at the first node that fails.
 func (a *attempt) awaitReady(ctx context.Context) error {
@@ -66,11 +68,13 @@ func (a *attempt) logTail(ctx context.Context, node Node) string {
 	if a.job.Attached {
 		return ""
 	}
-	reply, err := remote.Call(ctx, node.Host.Host, wire.Read, wire.ReadArgs{Ref: node.Ref(), Offset: wire.Tail}, 0)
-	if err != nil || len(reply.Chunks) == 0 || len(reply.Chunks[0].Data) == 0 {
+	reply, err := remote.Call(ctx, node.Host.Host, wire.Tail, wire.TailArgs{Ref: node.Ref(), Lines: tailLines, Bytes: tailBytes}, 0)
+	if err != nil || len(reply.Chunks) == 0 {
 		return ""
 	}
-	lines := strings.Split(strings.TrimRight(string(reply.Chunks[0].Data), "\n"), "\n")
-	lines = slices.Insert(lines[max(len(lines)-tailLines, 0):], 0, fmt.Sprintf("; the end of its log (pool logs %s):", node.ID()))
-	return strings.Join(lines, "\n  | ")
+	tail := fmt.Appendf(nil, "; the end of its log (pool logs %s):\n", node.ID())
+	for _, chunk := range reply.Chunks {
+		tail = append(tail, chunk.Data...)
+	}
+	return strings.ReplaceAll(strings.TrimRight(string(tail), "\n"), "\n", "\n  | ")
 }

@@ -14,7 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/remote"
 	"github.com/pool/pool/sshpool/internal/shipment"
 )
 
@@ -25,6 +27,9 @@ type Foreground struct {
 	Ready   func([]Node)
 	Signals <-chan os.Signal
 	Resize  func(context.Context) (wire.Terminal, bool)
+	// Ended is told of the nodes before Fetch is brought back.
+	Ended func([]Node)
+	Fetch []Fetch
 }
 
 // run is a job in the foreground.
@@ -34,15 +39,53 @@ type run struct {
 	helpers sync.WaitGroup
 
 	mu sync.Mutex
-	// read has a channel for each log's reader, closed when it is done. Readers outlast a
-	// cancelled run, for what the worker says as it stops.
-	read map[string]chan struct{}
+	// committed has every node of the run by its token, also those that then failed to start.
+	committed map[string]*member
+}
+
+// member is a node of a run.
+type member struct {
+	Node
+	files *shipment.Shipment
+	// read is closed when the reader of its log is done, and missing is then how much the log
+	// lacked. Readers outlast a cancelled run, for what the worker says as it stops.
+	read    chan struct{}
+	missing int64
 }
 
 // Run starts the job and stays with it. It returns the nodes once all have ended, the one
 // that failed first before the others. One member's failure stops the rest.
 func (f *Fleet) Run(ctx context.Context, job Job, fg Foreground) ([]Node, error) {
-	r := &run{fleet: f, Foreground: fg, read: map[string]chan struct{}{}}
+	r := &run{fleet: f, Foreground: fg, committed: map[string]*member{}}
+	if job.Awaited = len(fg.Fetch) > 0; job.Awaited {
+		var sparing sync.WaitGroup
+		lasting, end := context.WithCancel(ctx)
+		sparing.Go(func() { r.keepSpared(lasting) })
+		defer r.endSparing(ctx)
+		defer sparing.Wait()
+		defer end()
+	}
+	nodes, err := r.attend(ctx, job)
+	if err != nil {
+		r.leftOnHosts(ctx, withoutLeader(nodes))
+		return nodes, err
+	}
+	fg.Ended(nodes)
+	var failures []error
+	for _, node := range nodes {
+		if missing := r.committed[node.Token].missing; missing > 0 {
+			failures = append(failures, fmt.Errorf("about %v of the output of %s was lost", elastic.Bytes(missing), node.ID()))
+		}
+	}
+	return nodes, Join(append(failures, r.fetchAll(ctx, withoutLeader(nodes)))...)
+}
+
+func withoutLeader(nodes []Node) []Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Leads })
+}
+
+// attend returns when the nodes have ended, and their output has been passed on.
+func (r *run) attend(ctx context.Context, job Job) ([]Node, error) {
 	reading, stopReading := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer func() {
@@ -52,24 +95,28 @@ func (f *Fleet) Run(ctx context.Context, job Job, fg Foreground) ([]Node, error)
 		r.awaitReadersBriefly()
 	}()
 
-	job.Attached, job.Stdin = true, fg.Stdin != nil
-	job.Committed = func(node Node, _ *shipment.Shipment) { r.follow(reading, node, cancel) }
+	job.Attached, job.Stdin = true, r.Stdin != nil
+	job.Committed = func(node Node, files *shipment.Shipment) { r.follow(reading, node, files, cancel) }
 	nodes, err := r.start(ctx, job)
 	if err != nil {
+		// The nodes are gone, and their last words say why, however slow the link or the reader.
+		if !errors.Is(err, elastic.ErrOutcomeUnknown) && !errors.Is(err, context.Canceled) {
+			r.awaitReadersWhileConnected(ctx)
+		}
 		r.awaitReadersBriefly()
 		return nil, err
 	}
-	members := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Leads })
-	if fg.Stdin != nil {
-		r.helpers.Go(func() { f.feed(ctx, members[0], fg.Stdin) })
+	members := withoutLeader(nodes)
+	if r.Stdin != nil {
+		r.helpers.Go(func() { r.fleet.feed(ctx, members[0], r.Stdin) })
 	}
 	r.helpers.Go(func() { r.relaySignals(ctx, members) })
 	r.helpers.Go(func() {
-		for size, ok := fg.Resize(ctx); ok; size, ok = fg.Resize(ctx) {
-			f.signal(ctx, members[:1], wire.SignalArgs{Resize: size})
+		for size, ok := r.Resize(ctx); ok; size, ok = r.Resize(ctx) {
+			r.fleet.signal(ctx, members[:1], wire.SignalArgs{Resize: size})
 		}
 	})
-	fg.Ready(nodes)
+	r.Ready(nodes)
 	return r.await(ctx, reading, nodes)
 }
 
@@ -106,27 +153,48 @@ func outage(node Node) time.Duration {
 	return node.Lease + wire.RenewEvery(node.Lease) + node.Grace
 }
 
-func (r *run) follow(ctx context.Context, node Node, fail context.CancelCauseFunc) {
-	done := make(chan struct{})
+func (r *run) follow(ctx context.Context, node Node, files *shipment.Shipment, fail context.CancelCauseFunc) {
+	m := &member{Node: node, files: files, read: make(chan struct{})}
 	r.mu.Lock()
-	r.read[node.Token] = done
+	r.committed[node.Token] = m
 	stdout, stderr := r.Output(node)
 	r.mu.Unlock()
 	go func() {
-		defer close(done)
+		defer close(m.read)
+		var err error
 		how := Reading{Stdout: stdout, Stderr: stderr, Follow: true, Consume: true, Outage: outage(node)}
-		if err := r.fleet.ReadLog(ctx, node.Target(), how); err != nil {
+		if m.missing, err = r.fleet.ReadLog(ctx, node.Target(), how); err != nil {
 			fail(fmt.Errorf("the output of %s: %w", node.ID(), err))
 		}
 	}()
 }
 
 func (r *run) awaitReaders(ctx context.Context) {
-	for _, done := range r.read {
+	for _, m := range r.committed {
 		select {
-		case <-done:
+		case <-m.read:
 		case <-ctx.Done():
 			return
+		}
+	}
+}
+
+// awaitReadersWhileConnected waits for the nodes that have ended. One that has not is stuck, and so is its reader.
+func (r *run) awaitReadersWhileConnected(ctx context.Context) {
+	for _, m := range r.committed {
+		node, err := remote.Call(ctx, m.Host.Host, wire.Await, wire.AwaitArgs{Ref: m.Ref()}, 0)
+		for waiting := err == nil && node.End != nil; waiting; {
+			changed := r.fleet.nextChange()
+			if !m.Host.State().Connected {
+				break
+			}
+			select {
+			case <-changed:
+			case <-m.read:
+				waiting = false
+			case <-ctx.Done():
+				return
+			}
 		}
 	}
 }
@@ -179,7 +247,7 @@ func (r *run) await(ctx, reading context.Context, nodes []Node) ([]Node, error) 
 		})
 	}
 	nodes = slices.Clone(nodes)
-	first, working := -1, len(slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Leads }))
+	first, working := -1, len(withoutLeader(nodes))
 	var failure error
 	for reason, left := "", len(nodes); left > 0; left-- {
 		var got result
@@ -195,6 +263,10 @@ func (r *run) await(ctx, reading context.Context, nodes []Node) ([]Node, error) 
 			}
 		}
 		if failure = cmp.Or(failure, got.err); reason != "" {
+			// After a member was stopped and exited well, the others may yet be cut short.
+			if first < 0 && got.err == nil && got.at >= 0 && !got.node.Leads && got.node.Failed() {
+				first = got.at
+			}
 			continue
 		}
 		switch {
@@ -202,6 +274,9 @@ func (r *run) await(ctx, reading context.Context, nodes []Node) ([]Node, error) 
 			reason = "its run was called off"
 		case got.node.Failed():
 			first, reason = got.at, string(got.node.ID())+" of its gang failed"
+		case got.node.End.Cause == wire.CauseStop:
+			// It has not failed, but the others would wait for it in vain.
+			reason = string(got.node.ID()) + " of its gang was stopped"
 		case working == 0:
 			reason = "its followers have ended"
 		default:

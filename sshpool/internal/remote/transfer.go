@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -112,55 +113,28 @@ func (h *Host) put(ctx context.Context, c *conn, blobs []wire.Blob, content io.R
 	return sourceErr
 }
 
-// Fetch passes a tar archive of a node's files to unpack.
-func (h *Host) Fetch(ctx context.Context, args wire.FetchArgs, unpack func(io.Reader) error) error {
+// Fetch passes each piece of a node's files to take, up to the last. An error of take's is
+// returned as it is; any other is the host's.
+func (h *Host) Fetch(ctx context.Context, args wire.FetchArgs, take func(wire.Piece) error) error {
 	stream, _, err := Converse(ctx, h, wire.Fetch, args, 0)
 	if err != nil {
 		return err
 	}
 	defer wire.Abandon(stream)
 	defer context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })()
-	body := &framedBody{from: paced{stream, ctx.Done()}}
-	if err = unpack(body); err == nil {
-		// Only the closing reply shows that the archive is whole.
-		_, err = io.CopyN(io.Discard, body, wire.MaxFrame)
-	}
-	switch {
-	case ctx.Err() != nil:
-		err = ctx.Err()
-	case errors.Is(body.end, io.EOF) && errors.Is(err, io.EOF):
-		return nil
-	case err == nil:
-		err = errors.New("the host sends without end")
-	}
-	return &Error{Host: h.Name(), Err: err}
-}
-
-// framedBody reads frames up to an empty one, and then ends as the reply after it says.
-type framedBody struct {
-	from io.Reader
-	rest []byte
-	end  error
-}
-
-func (b *framedBody) Read(p []byte) (int, error) {
-	for len(b.rest) == 0 && b.end == nil {
-		var err error
-		if b.rest, err = wire.ReadFrame(b.from); err == nil && len(b.rest) == 0 {
-			if _, err = wire.ReceiveReply[wire.None](b.from); err == nil {
-				b.end = io.EOF
-			}
+	pieces := wire.NewPieceReader(bufio.NewReaderSize(paced{stream, ctx.Done()}, 64<<10))
+	for {
+		piece, err := pieces.Read()
+		switch {
+		case ctx.Err() != nil:
+			return &Error{Host: h.Name(), Err: ctx.Err()}
+		case err != nil:
+			return &Error{Host: h.Name(), Err: errors.New("the connection was lost during the transfer"), Lost: true}
+		case piece.Kind == wire.PieceEnd:
+			return nil
 		}
-		if b.end == nil && err != nil {
-			if b.end = err; !IsAnswer(err) {
-				b.end = errors.New("the connection was lost during the transfer")
-			}
+		if err := take(piece); err != nil {
+			return err
 		}
 	}
-	if len(b.rest) == 0 {
-		return 0, b.end
-	}
-	n := copy(p, b.rest)
-	b.rest = b.rest[n:]
-	return n, nil
 }

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/moby/patternmatcher"
 
@@ -35,6 +36,9 @@ type Shipment struct {
 	files    []wire.File
 	programs map[string]wire.File
 	sources  map[string]string
+	// origins has each entry by the real, absolute path that it was read from, and packed is when.
+	origins map[string]wire.File
+	packed  time.Time
 }
 
 // Files lists the work folder for a platform, each folder before its contents.
@@ -64,12 +68,14 @@ func (s *Shipment) Blobs(platform string) (blobs []wire.Blob) {
 type item struct {
 	file   wire.File
 	source string
+	// origin is the source as an absolute path with no link in it, or empty if it was not listed as a file.
+	origin string
 	info   fs.FileInfo
 }
 
 // Pack lists and hashes a worker's files and programs.
 func (h *Hasher) Pack(ctx context.Context, w deploy.Worker) (*Shipment, error) {
-	items := map[string]*item{}
+	packed, items := time.Now(), map[string]*item{}
 	for _, entry := range w.Files {
 		if err := list(ctx, entry, items); err != nil {
 			return nil, fmt.Errorf("files: %w", err)
@@ -83,8 +89,9 @@ func (h *Hasher) Pack(ctx context.Context, w deploy.Worker) (*Shipment, error) {
 	if err := h.hashAll(ctx, all); err != nil {
 		return nil, fmt.Errorf("files: %w", err)
 	}
-	s := &Shipment{programs: map[string]wire.File{}, sources: map[string]string{}}
+	s := &Shipment{programs: map[string]wire.File{}, sources: map[string]string{}, origins: map[string]wire.File{}, packed: packed}
 	for _, it := range all {
+		s.origins[it.origin] = it.file
 		s.sources[it.file.Blob.Hash] = it.source
 	}
 	digest := sha256.New()
@@ -115,12 +122,14 @@ func list(ctx context.Context, entry deploy.File, items map[string]*item) error 
 	if err != nil {
 		return fmt.Errorf("cannot read %s: %w", entry.Path, cause(err))
 	}
+	origin := realPath(top)
 	dest := path.Clean(filepath.ToSlash(cmp.Or(entry.Dest, defaultDest(entry.Path))))
 	return filepath.WalkDir(top, func(source string, found fs.DirEntry, err error) error {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		name, _ := filepath.Rel(top, source)
+		it := &item{source: source, origin: filepath.Join(origin, name)}
 		if skip, _ := excluded.MatchesOrParentMatches(name); skip && name != "." {
 			if found.IsDir() && !excluded.Exclusions() {
 				return fs.SkipDir
@@ -136,8 +145,24 @@ func list(ctx context.Context, entry deploy.File, items map[string]*item) error 
 			}
 			return nil
 		}
-		return add(items, path.Join(dest, filepath.ToSlash(name)), source, found)
+		return add(items, path.Join(dest, filepath.ToSlash(name)), it, found)
 	})
+}
+
+// realPath resolves as much of a path as exists.
+func realPath(path string) string {
+	if !filepath.IsAbs(path) {
+		// Join would take ".." away before the links are resolved.
+		here, _ := os.Getwd()
+		path = here + "/" + path
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent, name := filepath.Split(strings.TrimRight(path, "/")); parent != "" {
+		return filepath.Join(realPath(parent), name)
+	}
+	return path
 }
 
 func cause(err error) error {
@@ -154,7 +179,7 @@ func defaultDest(source string) string {
 	return "."
 }
 
-func add(items map[string]*item, name, source string, found fs.DirEntry) error {
+func add(items map[string]*item, name string, it *item, found fs.DirEntry) error {
 	if name == "." {
 		return nil
 	}
@@ -162,7 +187,8 @@ func add(items map[string]*item, name, source string, found fs.DirEntry) error {
 	if err != nil {
 		return err
 	}
-	it := &item{file: wire.File{Path: name, Mode: info.Mode() & (fs.ModeType | fs.ModePerm)}, source: source, info: info}
+	source := it.source
+	it.file, it.info = wire.File{Path: name, Mode: info.Mode() & (fs.ModeType | fs.ModePerm)}, info
 	if info.Mode()&fs.ModeSymlink != 0 {
 		if it.file.Link, err = os.Readlink(source); err != nil {
 			return err

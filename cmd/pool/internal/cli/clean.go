@@ -13,18 +13,25 @@ import (
 
 func (a *app) cleanCommand() *cobra.Command {
 	var options sshpool.CleanOptions
+	var filter sshpool.Filter
 	cmd := &cobra.Command{
 		Use:   "clean [HOST...]",
 		Short: "Remove what ended nodes left on hosts",
 		Long: `Remove your owner's ended nodes from the hosts: their records, logs and work
-folders, with any results in them. Copy what you want first, with pool cp.`,
+folders, with any results in them. Copy what you want first, with pool cp.
+Nodes whose results a pool run --fetch has yet to bring back are spared.`,
 		Example: `pool clean --dry-run
+pool clean --worker sweep --older-than 7d
 pool clean --all gpu03`,
 		ValidArgsFunction: a.completeHosts,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if options.Hosts, err = hostNames(args); err != nil {
 				return err
 			}
+			if len(options.Hosts) > 0 && len(filter.Hosts) > 0 {
+				return usagef("name the hosts either as arguments or with --host, not both")
+			}
+			options.Hosts, options.Worker, options.Tags = append(options.Hosts, filter.Hosts...), filter.Worker, filter.Tags
 			return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
 				leftovers, err := pool.Clean(ctx, options)
 				printErr := a.print(render.Leftovers(leftovers, a.style()))
@@ -46,5 +53,7 @@ pool clean --all gpu03`,
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only list what would go")
 	cmd.Flags().BoolVar(&options.All, "all", false, "leave the hosts as they were found, with no agent; refused while nodes run")
+	a.addFilterFlags(cmd, &filter)
+	cmd.Flags().Func("older-than", "the nodes that ended at least this `DURATION` ago", parsed(&options.OlderThan, sshpool.ParseDuration))
 	return cmd
 }

@@ -16,7 +16,11 @@ func (a *app) cpCommand() *cobra.Command {
 		Use:   "cp ID:PATH DEST",
 		Short: "Copy files from a node",
 		Long: `Copy a file or folder from a node's host, as cp -r would, also after the node
-ended. A relative PATH starts where the worker did; . is its whole work folder.`,
+ended. A relative PATH starts where the worker did; . is its whole work folder,
+and results/. is the contents of results.
+
+It resumes after a lost connection, and says what it replaced. If some files
+cannot be copied, it copies the rest, names them, and exits with 1.`,
 		Example: `pool cp gpu01:41872:model.pt .
 pool cp gpu01:41872:. results`,
 		Args: expect(2, 2),

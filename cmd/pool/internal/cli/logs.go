@@ -17,6 +17,7 @@ func (a *app) logsCommand() *cobra.Command {
 		Long: `Print what a node wrote, also after it ended: its stdout to stdout, and its
 stderr to stderr. Ctrl-C leaves the node running.`,
 		Example: `pool logs gpu01:41872
+pool logs --tail 20 -f gpu01:41872
 pool logs -f "$(pool start -- python train.py)"`,
 		Args:              expect(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -31,5 +32,10 @@ pool logs -f "$(pool start -- python train.py)"`,
 		},
 	}
 	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "go on until the node ends")
+	cmd.Flags().Func("tail", "begin with the last `N` lines", func(text string) error {
+		lines, err := parseCount(text)
+		options.Tail = &lines
+		return err
+	})
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -24,7 +25,7 @@ import (
 type runFlags struct {
 	start    sshpool.StartOptions
 	tty      bool
-	fetches  []fetch
+	fetches  []sshpool.Fetch
 	forwards []portMapping
 }
 
@@ -35,7 +36,10 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run a worker in the foreground, as if it were local",
 		Long: `Start a node and stay with it: its output, input, signals and exit code are this
 command's. Ctrl-C goes to the worker; the third stops the node. Failures of
-pool itself exit with 125.
+pool itself exit with 125. If a limit ends a worker that then exits with 0, the
+exit code is 124.
+
+--fetch copies as cp -r would, but keeps what you changed here during the run.
 
 It reads its stdin to the end, as ssh does: in a loop that reads lines, give it
 </dev/null.
@@ -80,13 +84,17 @@ pool run -n 4 --per-host 1 -- hostname`,
 		defer surviveBrokenPipe()()
 
 		r := &run{app: a, runFlags: flags, pool: pool, worker: worker}
-		nodes, err := r.attend(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return r.conclude(cmd.Context(), nodes)
+		return r.attend(cmd.Context())
 	}
 	return cmd
+}
+
+func parseFetch(text string) (sshpool.Fetch, error) {
+	path, dest, _ := strings.Cut(text, ":")
+	if path == "" {
+		return sshpool.Fetch{}, errors.New("it needs a path")
+	}
+	return sshpool.Fetch{Path: path, Dest: expandHome(dest)}, nil
 }
 
 func (f runFlags) check(w deploy.Worker) error {
@@ -107,20 +115,21 @@ type run struct {
 	worker deploy.Worker
 
 	// stop ends the nodes, for the reason given.
-	stop     context.CancelCauseFunc
-	ready    atomic.Bool
+	stop context.CancelCauseFunc
+	// working is set while there are workers to pass signals to.
+	working  atomic.Bool
 	tasks    sync.WaitGroup
 	prefixer render.Prefixer
 }
 
-// attend returns the ended nodes, with the terminal as it was found.
-func (r *run) attend(ctx context.Context) ([]elastic.Node, error) {
+// attend returns with the terminal as it was found.
+func (r *run) attend(ctx context.Context) error {
 	// Ports are bound first, so that one in use costs no start.
 	listeners := make([]net.Listener, len(r.forwards))
 	for i, mapping := range r.forwards {
 		listener, err := mapping.listen(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		defer listener.Close()
 		listeners[i] = listener
@@ -133,7 +142,7 @@ func (r *run) attend(ctx context.Context) ([]elastic.Node, error) {
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
 
-	options := sshpool.RunOptions{StartOptions: r.start, Stdin: patientInput(r.Stdin), Output: r.output, Signals: r.relaySignals(serving)}
+	options := sshpool.RunOptions{StartOptions: r.start, Stdin: patientInput(r.Stdin), Output: r.output, Signals: r.relaySignals(serving), Fetch: r.fetches}
 	screen := &screen{app: r.app}
 	defer screen.restore()
 	if r.tty {
@@ -143,7 +152,7 @@ func (r *run) attend(ctx context.Context) ([]elastic.Node, error) {
 		}
 	}
 	options.Ready = func(nodes []elastic.Node) {
-		r.ready.Store(true)
+		r.working.Store(true)
 		r.console.EndProgress()
 		for i, listener := range listeners {
 			r.forward(serving, listener, r.members(nodes)[0].ID, r.forwards[i])
@@ -154,19 +163,33 @@ func (r *run) attend(ctx context.Context) ([]elastic.Node, error) {
 		}
 	}
 
+	ended := false
+	options.Ended = func(nodes []elastic.Node) {
+		ended = true
+		r.working.Store(false)
+		_ = r.prefixer.Flush() // Its writers report through stop.
+		screen.restore()
+		if first := nodes[0]; first.Cause != elastic.CauseExit || first.Reason != "" || (len(nodes) > 1 && first.Failed()) {
+			r.console.Say("%s ended: %s", first.ID, render.Ending(first))
+		}
+	}
+
 	nodes, err := r.pool.Run(ctx, r.worker, options)
 	if ctx.Err() == nil { // Otherwise a writer may be blocked for good.
-		_ = r.prefixer.Flush() // Its writers report through stop.
+		_ = r.prefixer.Flush()
 	}
 	cause := context.Cause(ctx)
-	if cause == nil {
-		return nodes, err
+	switch {
+	case cause == nil && ended:
+		return exitOf(nodes[0], err)
+	case cause == nil:
+		return err
 	}
 	if err = cmp.Or(err, cause); errors.Is(cause, syscall.EPIPE) && err.Error() == cause.Error() {
 		// As a local program would end, in silence.
-		return nil, exitError{code: exitSignalled + int(syscall.SIGPIPE)}
+		return exitError{code: exitSignalled + int(syscall.SIGPIPE)}
 	}
-	return nil, blameSignal(cause, err)
+	return blameSignal(cause, err)
 }
 
 // members leaves out a leader, which is not the worker that was asked for.
@@ -196,16 +219,8 @@ func (r *run) forward(ctx context.Context, listener net.Listener, id elastic.Nod
 	})
 }
 
-// conclude fetches the results, also of a worker that failed, and finds the exit code.
-func (r *run) conclude(ctx context.Context, nodes []elastic.Node) error {
-	if len(nodes) == 0 {
-		return errors.New("no node ran")
-	}
-	first := nodes[0]
-	if first.Cause != "exit" || len(nodes) > 1 && first.Failed() {
-		r.console.Say("%s ended: %s", first.ID, render.Ending(first))
-	}
-	err := r.interruptible(ctx, func(ctx context.Context) error { return fetchAll(ctx, r.pool, r.members(nodes), r.fetches) })
+// exitOf puts the worker's own failure before any of pool's.
+func exitOf(first elastic.Node, err error) error {
 	switch {
 	case first.ExitCode == nil:
 		return errors.Join(fmt.Errorf("%s: nobody saw the worker end, so it has no exit code", first.ID), err)

@@ -39,9 +39,9 @@ func (r *run) relaySignals(ctx context.Context) <-chan os.Signal {
 			case sig = <-caught:
 			}
 			seen[sig]++
-			ready := r.ready.Load()
-			if !ready || seen[sig] == insistence(sig) {
-				if ready {
+			working := r.working.Load()
+			if !working || seen[sig] == insistence(sig) {
+				if working {
 					r.console.Say("stopping")
 				}
 				r.stop(signalError{sig.(syscall.Signal)})

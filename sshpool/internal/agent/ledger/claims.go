@@ -3,11 +3,13 @@
 package ledger
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -57,6 +59,18 @@ func (l *Ledger) Claim(token string) (wire.Node, error) {
 	return node, err
 }
 
+// LastClaim reads a token's claim of whichever boot, and returns that boot too.
+func (l *Ledger) LastClaim(token string) (claim wire.Claim, boot string, err error) {
+	names, err := claimNames(filepath.Join(l.Dir, claimsFolder))
+	for _, name := range names {
+		if boot, found := strings.CutSuffix(name, "-"+token+claimSuffix); found {
+			node, _, err := readClaim(l.claimStem(boot, token), l.UID)
+			return node.Claim, boot, err
+		}
+	}
+	return wire.Claim{}, "", cmp.Or(err, fs.ErrNotExist)
+}
+
 // PutStatus publishes a node's status. It needs no lock: the file is only ever read by name.
 func (l *Ledger) PutStatus(token string, status wire.Status) error {
 	return WriteJSON(l.claimStem(l.Boot, token)+statusSuffix, status, 0o644)
@@ -77,7 +91,7 @@ func (l *Ledger) Release(boot, token string) error {
 func (l *Ledger) Paths(record Record) []string {
 	stem := l.claimStem(l.Boot, record.Claim.Token)
 	return []string{
-		l.Dir, filepath.Dir(stem), stem + claimSuffix, stem + statusSuffix,
+		l.Dir, l.machinePath(), filepath.Dir(stem), stem + claimSuffix, stem + statusSuffix,
 		l.NodeDir(record.Claim.Token), l.recordPath(record.Claim.Token), l.idPath(record.Claim.Process.PID),
 	}
 }

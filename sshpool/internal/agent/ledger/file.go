@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,9 +21,24 @@ const (
 	maxPrivateFile = 64 << 20
 )
 
-// WriteJSON replaces a file in one step. There is no fsync: nothing that a claim
-// describes survives the power cut that could lose it.
+// ErrDamaged is a file that could be read, and makes no sense.
+var ErrDamaged = errors.New("is damaged")
+
+// WriteJSON replaces a file in one step, and does not sync it. It is for what a reboot voids anyway.
 func WriteJSON(path string, value any, mode fs.FileMode) error {
+	return replace(path, value, mode, func(*os.File) error { return nil })
+}
+
+// writeDurably replaces a file so that a power cut leaves the old one or the new, and the new
+// once it has returned.
+func (l *Ledger) writeDurably(path string, value any, mode fs.FileMode) error {
+	if err := replace(path, value, mode, (*os.File).Sync); err != nil {
+		return err
+	}
+	return l.syncUpward(filepath.Dir(path))
+}
+
+func replace(path string, value any, mode fs.FileMode, beforeRename func(*os.File) error) error {
 	content, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -31,14 +47,68 @@ func WriteJSON(path string, value any, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	_, err = draft.Write(append(content, '\n'))
-	if err = errors.Join(err, draft.Chmod(mode), draft.Close()); err == nil {
+	if _, err = draft.Write(append(content, '\n')); err == nil {
+		err = errors.Join(draft.Chmod(mode), beforeRename(draft))
+	}
+	if err = errors.Join(err, draft.Close()); err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(draft.Name())
 	}
 	return err
+}
+
+// overwrite rewrites a file within its own blocks, for a disk that has no room for a draft.
+// The file is first grown with spaces, so that it stays valid if even that does not fit.
+func overwrite(path string, value any) error {
+	content, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	padded := bytes.Repeat([]byte(" "), max(len(content)+1, int(size)))
+	if _, err := file.Write(padded[size:]); err != nil {
+		return err
+	}
+	copy(padded, content)
+	padded[len(padded)-1] = '\n'
+	if _, err := file.WriteAt(padded, 0); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// syncUpward syncs a path in the account's folder and each folder above it up to state_dir,
+// as any of them may have been made only just now.
+func (l *Ledger) syncUpward(path string) error {
+	for ; path != filepath.Dir(l.Dir); path = filepath.Dir(path) {
+		if err := syncPath(path); err != nil {
+			return err
+		}
+	}
+	return syncPath(path)
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	// Some file systems cannot sync a folder, and say so with EINVAL.
+	if err := file.Sync(); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	return nil
 }
 
 // ReadJSON reads a file of this account's.
@@ -64,11 +134,11 @@ func readJSON(path string, into any, limit int64) (size int64, err error) {
 		return 0, fmt.Errorf("%s is larger than %d bytes", path, limit)
 	}
 	content := make([]byte, info.Size())
-	if _, err = io.ReadFull(file, content); err == nil {
-		err = json.Unmarshal(content, into)
+	if _, err = io.ReadFull(file, content); err != nil {
+		return 0, fmt.Errorf("reading %s: %w", path, err)
 	}
-	if err != nil {
-		return 0, fmt.Errorf("%s is damaged", path)
+	if json.Unmarshal(content, into) != nil {
+		return 0, fmt.Errorf("%s %w", path, ErrDamaged)
 	}
 	return info.Size(), nil
 }

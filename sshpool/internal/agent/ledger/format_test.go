@@ -67,7 +67,10 @@ func TestALedgerOfVersion1OpensWhole(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []wire.Chunk{{Data: []byte("out\n")}, {Stderr: true, Data: []byte("err\n")}}, log.Chunks)
 
-	for _, token := range l.Tokens() {
+	tokens, err := l.Tokens()
+	require.NoError(t, err)
+	require.Len(t, tokens, 3)
+	for _, token := range tokens {
 		stored, err := os.ReadFile(l.recordPath(token))
 		require.NoError(t, err)
 		record, err := l.Record(token)

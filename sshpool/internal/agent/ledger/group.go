@@ -54,7 +54,7 @@ func (l *Ledger) PutGroup(owner, worker string, group Group) error {
 		return err
 	}
 	group.Version, group.Former = Version, group.Former[max(len(group.Former)-keptHolders, 0):]
-	return WriteJSON(filepath.Join(dir, groupFile(owner, worker)), group, 0o600)
+	return l.writeDurably(filepath.Join(dir, groupFile(owner, worker)), group, 0o600)
 }
 
 // Abandon notes that a member of the batch was never confirmed, so that the next master
@@ -64,7 +64,11 @@ func (l *Ledger) Abandon(batch string) error {
 	if err != nil || !ValidToken(batch) {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, batch), nil, 0o600)
+	if err := os.WriteFile(filepath.Join(dir, batch), nil, 0o600); err != nil {
+		return err
+	}
+	// A reboot does not void it: the members to stop are on other hosts.
+	return l.syncUpward(filepath.Join(dir, batch))
 }
 
 // Abandoned lists the batches noted by Abandon, and forgets those older than keep.

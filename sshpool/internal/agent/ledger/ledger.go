@@ -100,6 +100,20 @@ func (l *Ledger) ensure(name string, mode fs.FileMode) (string, error) {
 	return dir, os.Chmod(dir, mode)
 }
 
+// NoRoom reports whether an error is that of a full disk or a used-up quota.
+func NoRoom(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+// ReadOnly reports whether the ledger's disk has turned read-only. It writes nothing.
+func (l *Ledger) ReadOnly() bool {
+	// After an error ext4 may refuse every write while its mount still reads "rw". Only an open shows that.
+	file, err := os.OpenFile(l.machinePath(), os.O_WRONLY, 0)
+	if err == nil {
+		_ = file.Close()
+		return false
+	}
+	return errors.Is(err, unix.EROFS) || errors.Is(unix.Access(l.StateDir, unix.W_OK), unix.EROFS)
+}
+
 // ValidToken reports whether a token is safe as a file name.
 func ValidToken(token string) bool {
 	return len(token) >= 8 && len(token) <= 64 && strings.Trim(token, "0123456789abcdefghijklmnopqrstuvwxyz") == ""

@@ -17,16 +17,21 @@ const markFile = "mark.json"
 func (l *Ledger) SetMark(mark *wire.Mark) error {
 	path := filepath.Join(l.Dir, markFile)
 	if mark == nil {
-		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-			return err
+		err := os.Remove(path)
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			// A removal that is repeated after a lost reply may not have been synced the first time.
+			err = syncPath(l.Dir)
 		}
-		return nil
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
 	}
 	if _, err := OwnFolder(l.StateDir); err != nil {
 		return err
 	}
 	mark.Version = Version
-	return WriteJSON(path, mark, 0o644)
+	return l.writeDurably(path, mark, 0o644)
 }
 
 // Mark is the mark that binds this account: its own or root's, whichever asks more.

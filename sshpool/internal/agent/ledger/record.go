@@ -3,14 +3,12 @@
 package ledger
 
 import (
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -38,6 +36,8 @@ type Record struct {
 	// Status and End are set once the node has ended.
 	Status wire.Status `json:"status,omitzero"`
 	End    *wire.End   `json:"end,omitempty"`
+	// LogEnd says where the node's output ended, with its last words if the log could not take them.
+	LogEnd *wire.Excerpt `json:"log_end,omitempty"`
 }
 
 // Folders are a node's own.
@@ -85,42 +85,69 @@ func (l *Ledger) Spent(token string) bool {
 	return err == nil
 }
 
-// PutRecord writes a record, which spends its token.
-func (l *Ledger) PutRecord(record Record) error {
+// DraftRecord writes a node's first record, which spends its token. It does not sync, as
+// its caller holds the lock; SyncRecord follows.
+func (l *Ledger) DraftRecord(record Record) error {
 	if err := l.Spend(record.Claim.Token); err != nil {
 		return err
 	}
 	record.Version = Version
-	path := l.recordPath(record.Claim.Token)
-	err := WriteJSON(path, record, 0o600)
-	if errors.Is(err, unix.ENOSPC) && record.End != nil {
-		// A full disk is a common reason for a node to end. The old record's block has room to say so.
-		content, _ := json.Marshal(record)
-		if file, openErr := os.OpenFile(path, os.O_WRONLY, 0); openErr == nil {
-			_, err = file.Write(content)
-			err = errors.Join(err, file.Truncate(int64(len(content))), file.Close())
+	return WriteJSON(l.recordPath(record.Claim.Token), record, 0o600)
+}
+
+// SyncRecord returns once a node's record and its id would survive a power cut.
+func (l *Ledger) SyncRecord(token string) error {
+	if err := l.syncUpward(l.recordPath(token)); err != nil {
+		return err
+	}
+	return syncPath(filepath.Join(l.Dir, idsFolder))
+}
+
+// PutRecord replaces a record, and syncs it. It gives the node its id again if that was lost.
+func (l *Ledger) PutRecord(record Record) error {
+	token, pid := record.Claim.Token, record.Claim.Process.PID
+	if err := l.Spend(token); err != nil {
+		return err
+	}
+	if pid > 0 && l.TakeID(pid, token) == nil {
+		if err := syncPath(filepath.Join(l.Dir, idsFolder)); err != nil {
+			return err
 		}
+	}
+	record.Version = Version
+	err := l.writeDurably(l.recordPath(token), record, 0o600)
+	if NoRoom(err) && record.End != nil {
+		// A full disk is a common reason for a node to end. The old record's block has room to say so.
+		return overwrite(l.recordPath(token), record)
 	}
 	return err
 }
 
-// Record reads a record.
+// Record reads a record. The error is an ErrDamaged if it does not describe a node.
 func (l *Ledger) Record(token string) (Record, error) {
 	var record Record
-	err := ReadJSON(l.recordPath(token), &record)
-	return record, err
+	if err := ReadJSON(l.recordPath(token), &record); err != nil {
+		return Record{}, err
+	}
+	if record.Claim.Token != token || record.Claim.Process.PID < 1 || record.Folders.Work == "" {
+		return Record{}, fmt.Errorf("%s %w", l.recordPath(token), ErrDamaged)
+	}
+	return record, nil
 }
 
 // Tokens lists the spent tokens.
-func (l *Ledger) Tokens() []string {
-	entries, _ := os.ReadDir(filepath.Join(l.Dir, nodesFolder))
+func (l *Ledger) Tokens() ([]string, error) {
+	entries, err := os.ReadDir(filepath.Join(l.Dir, nodesFolder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	var tokens []string
 	for _, entry := range entries {
 		if ValidToken(entry.Name()) {
 			tokens = append(tokens, entry.Name())
 		}
 	}
-	return tokens
+	return tokens, err
 }
 
 // TakeID gives the id to the token. It fails with fs.ErrExist while an earlier node has it.
@@ -140,6 +167,18 @@ func (l *Ledger) TokenOf(pid int) (string, error) {
 	return token, err
 }
 
+// IDOf finds the id that leads to a token, or returns 0.
+func (l *Ledger) IDOf(token string) int {
+	entries, _ := os.ReadDir(filepath.Join(l.Dir, idsFolder))
+	for _, entry := range entries {
+		pid, _ := strconv.Atoi(entry.Name())
+		if holder, _ := l.TokenOf(pid); holder == token {
+			return pid
+		}
+	}
+	return 0
+}
+
 // FreeID lets the id be given out again, if the token has it.
 func (l *Ledger) FreeID(pid int, token string) {
 	if holder, _ := l.TokenOf(pid); holder == token {
@@ -155,7 +194,7 @@ func (l *Ledger) Forget(token string, pid int) error {
 
 // HasRecord reports whether the node can be found by its id.
 func (l *Ledger) HasRecord(token string, pid int) bool {
-	_, err := os.Lstat(l.recordPath(token))
+	info, err := os.Lstat(l.recordPath(token))
 	holder, _ := l.TokenOf(pid)
-	return err == nil && holder == token
+	return err == nil && info.Size() > 0 && holder == token
 }

@@ -3,13 +3,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
@@ -26,70 +25,11 @@ const (
 	scratchFolder = "scratch"
 )
 
-const (
-	keepRecords = 7 * 24 * time.Hour
-	keepAgents  = 30 * 24 * time.Hour
-	pruneEvery  = time.Hour
-)
-
-// pruneHourly shares the work with the account's other agents through a stamp.
-func (s *server) pruneHourly(ctx context.Context) {
-	stamp := filepath.Join(s.ledger.Dir, "pruned")
-	for ok := true; ok; ok = pause(ctx, pruneEvery) {
-		if olderThan(stamp, pruneEvery) && os.WriteFile(stamp, []byte("\n"), 0o600) == nil {
-			s.prune()
-		}
-	}
-}
-
-// olderThan is true of what is missing.
-func olderThan(path string, age time.Duration) bool {
-	info, err := os.Lstat(path)
-	return err != nil || time.Since(info.ModTime()) > age
-}
-
-// prune never removes what a worker wrote, nor the record that leads to it.
-func (s *server) prune() {
-	for _, token := range s.ledger.Tokens() {
-		if !olderThan(s.ledger.NodeDir(token), keepRecords) {
-			continue
-		}
-		record, err := s.ledger.Record(token)
-		if _, noClaim := s.ledger.Claim(token); errors.Is(err, fs.ErrNotExist) && noClaim != nil {
-			_ = s.ledger.Forget(token, 0)
-		}
-		if err != nil || record.End == nil || time.Since(record.End.Time) < keepRecords {
-			continue
-		}
-		_ = store.Remove(record.Folders.Log)
-		if untouched(record) && store.Remove(record.Folders.Work) == nil {
-			_ = s.ledger.Forget(token, record.Claim.Process.PID)
-		}
-	}
-	store.CacheIn(s.data).Trim(0)
-	if self, err := os.Executable(); err == nil {
-		_ = os.Chtimes(self, time.Now(), time.Now())
-	}
-	agents, _ := os.ReadDir(filepath.Join(s.data, agentsFolder))
-	for _, agent := range agents {
-		if path := filepath.Join(s.data, agentsFolder, agent.Name()); olderThan(path, keepAgents) {
-			_ = os.Remove(path)
-		}
-	}
-}
-
-func untouched(record ledger.Record) bool {
-	if err := os.Remove(record.Folders.Work); err == nil || errors.Is(err, fs.ErrNotExist) {
-		return true
-	}
-	digest, err := store.Digest(record.Folders.Work)
-	return err == nil && digest == record.Shipped
-}
-
 // sweeper removes things, or only lists them.
 type sweeper struct {
 	dryRun    bool
 	leftovers []wire.Leftover
+	spared    []wire.Spared
 	err       error
 }
 
@@ -108,22 +48,58 @@ func (w *sweeper) remove(path string) bool {
 	return true
 }
 
-func (s *server) clean(ctx context.Context, args wire.CleanArgs) ([]wire.Leftover, error) {
-	ended, _ := s.history(ctx, false)
-	sweep := &sweeper{dryRun: args.DryRun}
-	if !args.All {
-		s.sweepNodes(sweep, slices.DeleteFunc(ended, func(n wire.Node) bool { return n.Owner != args.Owner }))
-		if s.checkIdle() == nil {
+func (s *server) clean(ctx context.Context, args wire.CleanArgs) (wire.CleanReply, error) {
+	ended, err := s.endedEntries(ctx)
+	sweep := &sweeper{dryRun: args.DryRun, err: err}
+	if args.All {
+		err = s.cleanAll(ctx, sweep, ended)
+	} else {
+		s.sweepNodes(ctx, sweep, s.pick(sweep, ended, args))
+		if !args.Narrowed() && s.checkIdle() == nil {
 			sweep.remove(string(store.CacheIn(s.data)))
 		}
-		return sweep.leftovers, sweep.err
 	}
+	reply := wire.CleanReply{Leftovers: sweep.leftovers, Spared: sweep.spared}
+	if err = cmp.Or(sweep.err, err); err != nil {
+		reply.Failure = err.Error()
+	}
+	return reply, nil
+}
+
+// pick returns the nodes that are to go, and notes those that are spared.
+func (s *server) pick(sweep *sweeper, ended []entry, args wire.CleanArgs) (picked []entry) {
+	for _, node := range ended {
+		spare := func(why string) { sweep.spared = append(sweep.spared, wire.Spared{PID: node.Process.PID, Why: why}) }
+		switch {
+		case node.Owner == "" && !args.Narrowed():
+			spare("its owner is not known, as " + damaged + "; only --all removes it and " + node.record.Folders.Work)
+		case node.Owner != args.Owner || (args.Worker != "" && node.Worker != args.Worker) || !node.HasTags(args.Tags):
+		case args.OlderThan > 0 && time.Since(node.End.Time) < args.OlderThan:
+		case s.ledger.Awaited(node.Claim) > 0:
+			spare(s.whyAwaited(node.Claim))
+		default:
+			picked = append(picked, node)
+		}
+	}
+	return picked
+}
+
+func (s *server) whyAwaited(claim wire.Claim) string {
+	return fmt.Sprintf("its run has yet to fetch its results; if that run is gone, this ends in %v", s.ledger.Awaited(claim).Round(time.Second))
+}
+
+func (s *server) cleanAll(ctx context.Context, sweep *sweeper, ended []entry) error {
 	if err := s.checkIdle(); err != nil {
-		return nil, err
+		return err
+	}
+	for _, node := range ended {
+		if s.ledger.Awaited(node.Claim) > 0 {
+			return fmt.Errorf("node %d cannot go: %s", node.Process.PID, s.whyAwaited(node.Claim))
+		}
 	}
 	// The bulk goes before the lock is taken, as other accounts wait on that.
-	if s.data != s.ledger.Dir || !args.DryRun {
-		s.sweepNodes(sweep, ended)
+	if s.data != s.ledger.Dir || !sweep.dryRun {
+		s.sweepNodes(ctx, sweep, ended)
 		sweep.remove(string(store.CacheIn(s.data)))
 		sweep.remove(filepath.Join(s.data, agentsFolder))
 	}
@@ -137,22 +113,22 @@ func (s *server) clean(ctx context.Context, args wire.CleanArgs) ([]wire.Leftove
 	// Other hosts may share these folders, so they go only if they are empty.
 	for _, dir := range []string{s.data, s.scratch} {
 		for _, name := range []string{workFolder, logsFolder, secretsFolder, scratchFolder, ""} {
-			if !args.DryRun && err == nil {
+			if !sweep.dryRun && err == nil {
 				_ = os.Remove(filepath.Join(dir, name))
 			}
 		}
 	}
-	return sweep.leftovers, errors.Join(err, sweep.err)
+	return err
 }
 
-func (s *server) sweepNodes(sweep *sweeper, ended []wire.Node) {
+func (s *server) sweepNodes(ctx context.Context, sweep *sweeper, ended []entry) {
 	for _, node := range ended {
-		record, err := s.ledger.Record(node.Token)
-		if err != nil {
-			continue
+		if node.lingerer != nil && !sweep.dryRun && !s.ledger.ReadOnly() {
+			// It would write the record again as soon as there is room. It fails only if it has gone already.
+			_ = node.lingerer.Dismiss(ctx)
 		}
-		gone := true
-		for _, dir := range []string{record.Folders.Work, record.Folders.Log, record.Folders.Scratch, record.Folders.Secrets} {
+		gone, folders := true, node.record.Folders
+		for _, dir := range []string{folders.Work, folders.Log, folders.Scratch, folders.Secrets} {
 			gone = sweep.remove(dir) && gone
 		}
 		if gone && !sweep.dryRun {
@@ -172,4 +148,17 @@ func (s *server) checkIdle() error {
 		return fmt.Errorf("this account still has nodes here (%d); stop them first", live)
 	}
 	return nil
+}
+
+func (s *server) spare(_ context.Context, args wire.SpareArgs) (_ wire.None, err error) {
+	note := s.ledger.Await
+	if args.Done {
+		note = s.ledger.EndAwait
+	}
+	for _, token := range args.Tokens {
+		if ledger.ValidToken(token) {
+			err = cmp.Or(err, note(token))
+		}
+	}
+	return false, err
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -89,7 +88,10 @@ func (s *server) launch(spec wire.Spec, member wire.Member) error {
 	}
 	if s.ledger.Spent(member.Token) {
 		// Another agent may be between the record and the claim: the lock waits for it.
-		return s.ledger.Locked(ledger.LockWait, func() error { return nil })
+		if err := s.ledger.Locked(ledger.LockWait, func() error { return nil }); err != nil {
+			return err
+		}
+		return s.syncRecord(member.Token)
 	}
 	recruit, err := s.recruit(member.Token)
 	if err != nil {
@@ -107,10 +109,24 @@ func (s *server) launch(spec wire.Spec, member wire.Member) error {
 	if record == nil {
 		recruit.Dismiss()
 		s.ledger.FreeID(recruit.PID, member.Token)
+		return cmp.Or(err, s.syncRecord(member.Token))
+	}
+	// No secret is written and no worker runs until the record that leads to them is safe.
+	if err := s.syncRecord(member.Token); err != nil {
+		recruit.Dismiss()
 		return err
 	}
 	// If this fails the supervisor is dead, and the node is recorded as lost.
 	_ = recruit.Order(s.orders(*record, spec))
+	return nil
+}
+
+// syncRecord passes over a record that is not there: its token was aborted, or a cleaner took
+// it and its supervisor will write it again.
+func (s *server) syncRecord(token string) error {
+	if err := s.ledger.SyncRecord(token); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	return nil
 }
 
@@ -146,7 +162,11 @@ func (s *server) enrol(token string, process wire.Process, spec wire.Spec) (*led
 		claim.Phase, claim.RunningSince = wire.Held, time.Now()
 	}
 	record := s.newRecord(claim, spec)
-	if err = s.ledger.PutRecord(record); err == nil {
+	err = s.ledger.DraftRecord(record)
+	if err == nil && spec.Awaited {
+		err = s.ledger.Await(token)
+	}
+	if err == nil {
 		err = s.ledger.PutClaim(claim)
 	}
 	if err != nil {
@@ -158,15 +178,7 @@ func (s *server) enrol(token string, process wire.Process, spec wire.Spec) (*led
 }
 
 func (s *server) newRecord(claim wire.Claim, spec wire.Spec) ledger.Record {
-	// The token keeps hosts apart that share a data_dir.
-	name := fmt.Sprintf("%d-%s", claim.Process.PID, claim.Token[:8])
-	record := ledger.Record{
-		Boot: s.ledger.Boot, Claim: claim, Command: slices.Clone(spec.Command),
-		Folders: ledger.Folders{
-			Work: filepath.Join(s.data, workFolder, name), Log: filepath.Join(s.data, logsFolder, name),
-			Secrets: filepath.Join(s.data, secretsFolder, name), Scratch: filepath.Join(s.scratch, scratchFolder, name),
-		},
-	}
+	record := ledger.Record{Boot: s.ledger.Boot, Claim: claim, Command: slices.Clone(spec.Command), Folders: s.foldersOf(claim)}
 	record.Command[0] = wire.Shown(record.Command[0])
 	record.Workdir = record.Folders.Work
 	if spec.Workdir != "" {

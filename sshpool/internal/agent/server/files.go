@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
@@ -38,16 +39,6 @@ func (s *server) put(_ context.Context, stream net.Conn, blobs []wire.Blob) erro
 	return nil
 }
 
-// frames makes a frame of each write.
-type frames struct{ io.Writer }
-
-func (f frames) Write(p []byte) (int, error) {
-	if len(p) == 0 {
-		return 0, nil
-	}
-	return len(p), wire.WriteFrame(f.Writer, p)
-}
-
 func (s *server) fetch(ctx context.Context, stream net.Conn, args wire.FetchArgs) error {
 	node, err := s.find(ctx, args.Ref)
 	if err != nil {
@@ -70,10 +61,15 @@ func (s *server) fetch(ctx context.Context, stream net.Conn, args wire.FetchArgs
 		_, _ = io.Copy(io.Discard, stream)
 		wire.Abandon(stream)
 	}()
-	body := bufio.NewWriterSize(frames{stream}, 256<<10)
-	if err = store.Archive(body, path); err == nil {
-		err = body.Flush()
-	}
-	_ = wire.WriteFrame(stream, nil)
-	return wire.SendReply(stream, wire.None(false), err)
+	body := bufio.NewWriterSize(stream, 256<<10)
+	pieces, flushed := wire.NewPieceWriter(body), time.Now()
+	// An error here is the connection's, so there is nobody to tell of it.
+	_ = store.Send(path, args, func(piece wire.Piece) error {
+		err := pieces.Write(piece)
+		if err == nil && (piece.Kind == wire.PieceEnd || time.Since(flushed) > time.Second) {
+			err, flushed = body.Flush(), time.Now()
+		}
+		return err
+	})
+	return nil
 }

@@ -40,6 +40,13 @@ func (s *server) open(ctx context.Context, stream net.Conn) error {
 	if err := s.settleIn(args.Site); err != nil {
 		return err
 	}
+	noted, err := s.ledger.CheckMachine()
+	if err != nil {
+		return err
+	}
+	if !noted {
+		s.takeOver(ctx)
+	}
 	if args.LookArgs != (wire.LookArgs{GPUWait: wire.GPUGlance}) {
 		s.want()
 	}
@@ -51,6 +58,22 @@ func (s *server) open(ctx context.Context, stream net.Conn) error {
 		}
 	})
 	return nil
+}
+
+// takeOver is the first use of the ledger in this boot. With very many records it goes on in the
+// background. If it fails, the next connection tries again.
+func (s *server) takeOver(ctx context.Context) {
+	done := make(chan struct{})
+	s.work.Go(func() {
+		defer close(done)
+		if s.recoverFromReboot(ctx) == nil {
+			_ = s.ledger.NoteMachine()
+		}
+	})
+	select {
+	case <-done:
+	case <-time.After(2 * time.Second):
+	}
 }
 
 func (s *server) settleIn(site wire.Site) (err error) {
@@ -99,7 +122,8 @@ func (s *server) watch(ctx context.Context, stream net.Conn, sent wire.Snapshot)
 		stamp, read = now, time.Now()
 		next := s.snapshot(ctx)
 		// Another call's snapshot may have shown the master something that has passed since.
-		if next.Seq == sent.Seq+1 && next.Trouble == sent.Trouble && reflect.DeepEqual(next.Mark, sent.Mark) && reflect.DeepEqual(next.Claims, sent.Claims) {
+		if next.Seq == sent.Seq+1 && next.Trouble == sent.Trouble && next.Unwritable == sent.Unwritable &&
+			reflect.DeepEqual(next.Mark, sent.Mark) && reflect.DeepEqual(next.Claims, sent.Claims) {
 			sent = next
 			continue
 		}

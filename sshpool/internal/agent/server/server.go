@@ -5,7 +5,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -117,6 +116,7 @@ func (s *server) handlers() map[string]handler {
 	answer(all, wire.Hold, s.hold)
 	answer(all, wire.Examine, s.examine)
 	answer(all, wire.Clean, s.clean)
+	answer(all, wire.Spare, s.spare)
 	answer(all, wire.Reserve, s.reserve)
 	answer(all, wire.Commit, s.commit)
 	answer(all, wire.Confirm, s.confirm)
@@ -125,6 +125,7 @@ func (s *server) handlers() map[string]handler {
 	answer(all, wire.Await, s.await)
 	answer(all, wire.Stop, s.stop)
 	answer(all, wire.Read, s.read)
+	answer(all, wire.Tail, s.tail)
 	answer(all, wire.Input, s.input)
 	answer(all, wire.Signal, s.signal)
 	converse(all, wire.Put, s.put)
@@ -159,7 +160,7 @@ func converse[A, R any](all map[string]handler, method wire.Method[A, R], do fun
 }
 
 func withAdvice(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if ledger.NoRoom(err) {
 		return fmt.Errorf("%w; free some room there, or set data_dir to another disk", err)
 	}
 	return err

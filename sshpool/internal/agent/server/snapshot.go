@@ -47,13 +47,17 @@ func (s *server) snapshot(ctx context.Context) wire.Snapshot {
 		s.bury(ctx, view.Dead)
 		view = s.list()
 	}
+	unwritable := s.unwritable()
+	if unwritable != "" {
+		view.Claims = s.corrected(ctx, view.Claims)
+	}
 	var dir unix.Stat_t
 	_ = unix.Stat(s.site.StateDir, &dir)
 	shot := wire.Snapshot{
 		Seq: s.snapshots.last.Seq + 1, Ledger: fmt.Sprintf("%s-%d-%d", s.ledger.Boot, dir.Dev, dir.Ino),
 		Platform: "linux/" + runtime.GOARCH, UID: s.ledger.UID, Addr: s.site.Address,
 		Capacity: s.machine.Capacity(view.Claims), Claims: view.Claims, Mark: s.ledger.Mark(), Trouble: view.Trouble,
-		Abandoned: s.ledger.Abandoned(keepRecords), Load: probe.Load(),
+		Unwritable: unwritable, Abandoned: s.ledger.Abandoned(keepRecords), Load: probe.Load(),
 	}
 	shot.MemoryUsed, shot.MemorySize = probe.Memory()
 	shot.DiskUsed, shot.DiskCapacity = probe.Disk(s.site.ScratchDir)

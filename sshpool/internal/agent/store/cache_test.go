@@ -46,15 +46,3 @@ func TestTheCacheShedsWhatWasUsedLongestAgoButNothingInUse(t *testing.T) {
 	cache.Trim(maxCache)
 	assert.Equal(t, blobs[:2], cache.Missing(slices.Clone(blobs)))
 }
-
-func TestALogGoesOnAfterItsWriterWasKilledMidChunk(t *testing.T) {
-	dir := t.TempDir()
-	require.NoError(t, OpenLog(dir).Append(wire.Chunk{Data: []byte("first")}, false))
-	require.NoError(t, os.Truncate(segmentPath(dir, 0), chunkHead+5+2))
-	require.NoError(t, OpenLog(dir).Append(wire.Chunk{Stderr: true, Data: []byte("second")}, false))
-	first, err := ReadLog(dir, 0)
-	require.NoError(t, err)
-	second, err := ReadLog(dir, first.Next)
-	require.NoError(t, err)
-	assert.Equal(t, []wire.Chunk{{Data: []byte("first")}, {Stderr: true, Data: []byte("second")}}, append(first.Chunks, second.Chunks...))
-}

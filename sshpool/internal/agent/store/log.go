@@ -3,179 +3,217 @@
 package store
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-// A log is a run of chunks: a byte for the stream (1 or 2), three for the length, then the
-// data. It is cut into segments named for their offset, and the oldest is dropped.
+// A log is cut into segments that are named for their offset. When one is full, the oldest are
+// dropped for as long as keptSize is left without them.
 const (
-	chunkHead    = 4
-	segmentSize  = 4 << 20
-	keptSegments = 4
-	readSize     = 1 << 20
-	tailSize     = 2 << 10
+	segmentSize = 4 << 20
+	keptSize    = 3 * segmentSize
+	// mostSegments bounds the short ones that a disk leaves if it is full again and again.
+	mostSegments = 64
+	// backlogSize is how much output waits in memory for a disk that takes none.
+	backlogSize = 4 << 20
+	// mostUnread is how far a worker may get ahead of its reader.
+	mostUnread = 15 << 20
+	// spareFactor stretches keptSize and backlogSize for unread output of a process that cannot be held up.
+	spareFactor = 2
 
-	// MaxChunk is the most that one Append takes.
-	MaxChunk = 64 << 10
+	// NoReader as a log's Consumed lets it drop any output that is past its cap.
+	NoReader = math.MaxInt64
 )
 
-// Log is the writing end of a log. It is not safe for concurrent use.
+// Log is the writing end of a log. Offsets count all output, so that what the disk did not
+// take shows as a gap. It is not safe for concurrent use.
 type Log struct {
-	dir      string
-	file     *os.File
-	segments []int64
 	// End is the offset after the last chunk.
 	End int64
+	// Consumed is how far the log's one reader has come.
+	Consumed int64
+
+	dir      string
+	segments []segment
+	// backlog is the chunks before End that the disk has not taken.
+	backlog []byte
+	trouble error
+	dropped bool
 }
+
+// segment keeps its file open, so that its content outlasts a cleaner.
+type segment struct {
+	start, size int64
+	file        *os.File
+}
+
+func (s segment) end() int64 { return s.start + s.size }
 
 // OpenLog continues the log in a folder, or begins it.
 func OpenLog(dir string) *Log {
-	log := &Log{dir: dir, segments: segments(dir)}
-	if len(log.segments) > 0 {
-		last := log.segments[len(log.segments)-1]
-		// One unused offset keeps the next segment from taking the name of an empty one.
-		log.End = last + 1
-		if info, err := os.Stat(segmentPath(dir, last)); err == nil {
-			log.End += info.Size()
+	log := &Log{dir: dir, Consumed: NoReader}
+	for _, s := range listSegments(dir) {
+		// One unused offset makes the next chunk begin a segment, as this one may end in half a chunk.
+		log.End = s.end() + 1
+		if file, err := os.Open(segmentPath(dir, s.start)); err == nil {
+			s.file = file
+			log.segments = append(log.segments, s)
 		}
 	}
 	return log
 }
 
-func segmentPath(dir string, offset int64) string {
-	return filepath.Join(dir, fmt.Sprintf("%016d", offset))
+func (l *Log) backlogStart() int64 { return l.End - int64(len(l.backlog)) }
+
+// Full reports whether more output would soon push out some that the reader has not had.
+func (l *Log) Full() bool {
+	unread := l.End - l.Consumed
+	return unread >= mostUnread || min(unread, int64(len(l.backlog))) >= backlogSize
 }
 
-func segments(dir string) []int64 {
-	entries, _ := os.ReadDir(dir)
-	var offsets []int64
-	for _, entry := range entries {
-		if offset, err := strconv.ParseInt(entry.Name(), 10, 64); err == nil {
-			offsets = append(offsets, offset)
-		}
+// Awaited reports whether the reader has yet to read output that is in memory only.
+func (l *Log) Awaited() bool { return len(l.backlog) > 0 && l.Consumed < l.End }
+
+// Trouble is why some output is not in the files, or nil if all is that the cap allows.
+func (l *Log) Trouble() error {
+	if len(l.backlog) == 0 && !l.dropped {
+		return nil
 	}
-	return offsets
+	return l.trouble
 }
 
-func (l *Log) segmentFull() bool {
-	return l.file == nil || l.End-l.segments[len(l.segments)-1] >= segmentSize
+// Append adds a chunk. If the disk does not take it, it waits in memory.
+func (l *Log) Append(chunk wire.Chunk) {
+	l.backlog = appendChunk(l.backlog, chunk)
+	l.End += int64(chunkHead + len(chunk.Data))
+	l.flush()
+	for len(l.backlog) > backlogSize {
+		if l.backlogStart() >= l.Consumed && len(l.backlog) <= spareFactor*backlogSize {
+			break
+		}
+		l.backlog, l.dropped = l.backlog[chunkSize(l.backlog):], true
+	}
 }
 
-// WouldDrop reports whether the next Append would drop anything from the offset on.
-func (l *Log) WouldDrop(offset int64) bool {
-	return l.segmentFull() && len(l.segments) >= keptSegments && l.segments[len(l.segments)-keptSegments+1] > offset
+func (l *Log) flush() {
+	for len(l.backlog) > 0 {
+		size := chunkSize(l.backlog)
+		if err := l.write(l.backlogStart(), l.backlog[:size]); err != nil {
+			l.trouble = cause(err)
+			return
+		}
+		l.backlog = l.backlog[size:]
+	}
+	l.backlog = nil
 }
 
-// Append adds a chunk whole or not at all. With spare, the log may grow to twice its cap.
-func (l *Log) Append(chunk wire.Chunk, spare bool) error {
-	if l.segmentFull() {
-		if err := l.rotate(spare); err != nil {
+// write stores a chunk whole or not at all.
+func (l *Log) write(offset int64, framed []byte) error {
+	if n := len(l.segments); n > 0 && l.segments[n-1].end() == offset && l.segments[n-1].size < segmentSize {
+		last := &l.segments[n-1]
+		if _, err := last.file.WriteAt(framed, last.size); err != nil {
+			// If this fails too, readers still pass over half a chunk at the end of a file.
+			_ = last.file.Truncate(last.size)
 			return err
 		}
+		last.size += int64(len(framed))
+		return nil
 	}
-	head := uint32(1<<24 | len(chunk.Data))
-	if chunk.Stderr {
-		head += 1 << 24
+	l.dropOldest()
+	file, err := l.create(offset, func(file *os.File) error {
+		_, err := file.Write(framed)
+		return err
+	})
+	if err == nil {
+		l.segments = append(l.segments, segment{start: offset, size: int64(len(framed)), file: file})
 	}
-	framed := append(binary.BigEndian.AppendUint32(make([]byte, 0, chunkHead+len(chunk.Data)), head), chunk.Data...)
-	at := l.End - l.segments[len(l.segments)-1]
-	if _, err := l.file.WriteAt(framed, at); err != nil {
-		return errors.Join(err, l.file.Truncate(at))
-	}
-	l.End += int64(len(framed))
-	return nil
+	return err
 }
 
-func (l *Log) rotate(spare bool) error {
-	keep := keptSegments
-	if spare {
-		keep *= 2
-	}
-	for ; len(l.segments) >= keep; l.segments = l.segments[1:] {
-		_ = os.Remove(segmentPath(l.dir, l.segments[0]))
-	}
+// create leaves no file if it cannot be filled.
+func (l *Log) create(offset int64, fill func(*os.File) error) (*os.File, error) {
 	if err := os.MkdirAll(l.dir, 0o700); err != nil {
-		return err
+		return nil, err
 	}
-	file, err := os.OpenFile(segmentPath(l.dir, l.End), os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(segmentPath(l.dir, offset), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if l.file != nil {
-		_ = l.file.Close()
+	if err := fill(file); err != nil {
+		_, _ = file.Close(), os.Remove(file.Name())
+		return nil, err
 	}
-	l.file, l.segments = file, append(l.segments, l.End)
-	return nil
+	return file, nil
 }
 
-// ReadLog returns chunks from an offset on, or the last few for wire.Tail. None means
-// that there are no more for now.
-func ReadLog(dir string, offset int64) (wire.ReadReply, error) {
-	offsets := segments(dir)
-	if offset == wire.Tail {
-		return readTail(dir, offsets)
+func (l *Log) dropOldest() {
+	for len(l.segments) > 0 {
+		oldest, keep := l.segments[0], int64(keptSize)
+		if oldest.end() > l.Consumed {
+			keep *= spareFactor
+		}
+		if totalSize(l.segments[1:]) < keep && len(l.segments) < mostSegments {
+			return
+		}
+		_, _ = oldest.file.Close(), os.Remove(segmentPath(l.dir, oldest.start))
+		l.segments = l.segments[1:]
 	}
-	reply := wire.ReadReply{Next: offset}
-	for i, start := range offsets {
-		if i+1 < len(offsets) && offsets[i+1] <= offset {
+}
+
+// Mend writes again the files that were deleted, and the output that the disk had refused.
+func (l *Log) Mend() {
+	for i := range l.segments {
+		s := &l.segments[i]
+		if _, err := os.Lstat(segmentPath(l.dir, s.start)); !errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		from := max(start, offset)
-		chunks, size, err := readSegment(segmentPath(dir, start), from-start, readSize)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return reply, err
-		}
-		if len(chunks) > 0 {
-			reply.Chunks, reply.Next = chunks, from+size
-			if from > offset+1 {
-				reply.Skipped = from - offset
-			}
-			break
+		file, err := l.create(s.start, func(file *os.File) error {
+			_, err := io.Copy(file, io.NewSectionReader(s.file, 0, s.size))
+			return err
+		})
+		if err == nil {
+			_ = s.file.Close()
+			s.file = file
 		}
 	}
-	return reply, nil
+	l.flush()
 }
 
-func readSegment(path string, at, limit int64) ([]wire.Chunk, int64, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.NewSectionReader(file, at, limit))
-	var chunks []wire.Chunk
-	rest := content
-	for len(rest) >= chunkHead {
-		end := chunkHead + int(binary.BigEndian.Uint32(rest)&0xffffff)
-		if end > len(rest) {
-			break
+// From returns the first output that is left from the offset on, wherever it is.
+func (l *Log) From(offset int64) wire.Excerpt {
+	excerpt := l.Unwritten()
+	for _, s := range l.segments {
+		from := max(s.start, offset)
+		if data, _ := readChunks(s.file, from-s.start, min(s.end()-from, readSize)); len(data) > 0 {
+			excerpt.Offset, excerpt.Data = from, data
+			return excerpt
 		}
-		chunks, rest = append(chunks, wire.Chunk{Stderr: rest[0] == 2, Data: rest[chunkHead:end]}), rest[end:]
 	}
-	return chunks, int64(len(content) - len(rest)), err
+	from := min(max(excerpt.Offset, offset), l.End)
+	rest := excerpt.Data[from-excerpt.Offset:]
+	excerpt.Offset, excerpt.Data = from, slices.Clone(wholeChunks(rest[:min(len(rest), readSize)]))
+	return excerpt
 }
 
-func readTail(dir string, offsets []int64) (wire.ReadReply, error) {
-	var tail []byte
-	for _, start := range offsets[max(len(offsets)-2, 0):] {
-		chunks, _, err := readSegment(segmentPath(dir, start), 0, 2*segmentSize)
-		if err != nil {
-			return wire.ReadReply{}, err
-		}
-		for _, chunk := range chunks {
-			tail = append(tail, chunk.Data...)
-			tail = slices.Delete(tail, 0, max(len(tail)-tailSize, 0))
-		}
+// Unwritten is the end of the log, from where the files stop. It is valid until the log is next used.
+func (l *Log) Unwritten() wire.Excerpt {
+	excerpt := wire.Excerpt{Offset: l.backlogStart(), Data: l.backlog}
+	if err := l.Trouble(); err != nil {
+		excerpt.Trouble = err.Error()
 	}
-	return wire.ReadReply{Chunks: []wire.Chunk{{Data: tail}}}, nil
+	return excerpt
+}
+
+// cause leaves out the path, which the user did not choose.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
 }

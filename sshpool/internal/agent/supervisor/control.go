@@ -42,6 +42,10 @@ func (n *node) answer(conn net.Conn) {
 		return
 	case opAwait:
 		resp.Status = n.await(ctx, req.Ready)
+	case opDescribe:
+		resp.Description = n.describe()
+	case opLog:
+		resp.Excerpt = n.readLog(ctx, req)
 	case opInput:
 		resp.Taken, err = n.console.feed(req.Offset, req.Data, req.Final)
 	default:
@@ -63,13 +67,8 @@ func (n *node) obey(ctx context.Context, req request) error {
 		}
 	case opConfirm:
 		return n.confirmed(req.Final)
-	case opLog:
-		for more := n.output.past(req.Offset, req.Consume); req.Wait && more != nil && ctx.Err() == nil; more = n.output.past(req.Offset, false) {
-			select {
-			case <-more:
-			case <-ctx.Done():
-			}
-		}
+	case opDismiss:
+		n.dismiss()
 	case opSignal:
 		return n.signalWorker(req.Signal)
 	case opResize:
@@ -80,6 +79,26 @@ func (n *node) obey(ctx context.Context, req request) error {
 		return fmt.Errorf("this node's supervisor is older, and does not know %q", req.Op)
 	}
 	return nil
+}
+
+func (n *node) readLog(ctx context.Context, req request) *wire.Excerpt {
+	for more := n.output.past(req.Offset, req.Consume); req.Wait && more != nil; more = n.output.past(req.Offset, false) {
+		n.mu.Lock()
+		ended, changed := n.lingering, n.changed
+		n.mu.Unlock()
+		if ended || ctx.Err() != nil {
+			break
+		}
+		select {
+		case <-more:
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	if !req.Read {
+		return nil
+	}
+	return new(n.output.from(req.Offset))
 }
 
 // deliverReport hands over an environment before the reporter may exit.
@@ -106,13 +125,13 @@ func (n *node) confirmed(final bool) error {
 	return nil
 }
 
-// await never reports the end: the caller learns of that when this process exits.
+// await reports the end only while this process lingers. Otherwise the caller learns of it when this process exits.
 func (n *node) await(ctx context.Context, ready bool) wire.Status {
 	for {
 		n.mu.Lock()
 		status, changed := n.status, n.changed
 		n.mu.Unlock()
-		if (ready && status.WasReady) || ctx.Err() != nil {
+		if (ready && status.WasReady) || status.State == wire.StateExited || ctx.Err() != nil {
 			return status
 		}
 		select {

@@ -20,7 +20,7 @@ func (n *node) environment(ctx context.Context) ([]string, error) {
 	// The shell gets them too, so that activate can use them.
 	env := overlay(n.orders.Environ, own)
 	if !n.spec.Login {
-		return env, nil
+		return unbuffered(env), nil
 	}
 	login, err := captureLogin(ctx, n.children, n.reports, loginOrders{
 		token: n.token, env: env, activate: n.spec.Activate,
@@ -29,7 +29,17 @@ func (n *node) environment(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	syscall.Umask(login.umask)
-	return overlay(login.env, own), nil
+	return unbuffered(overlay(login.env, own)), nil
+}
+
+// unbuffered keeps Python from holding its output back, as it does for a pipe: the log would
+// lag by hours, and lose that output to a KILL. A value that the user set, even an empty one, stands.
+func unbuffered(env []string) []string {
+	const name = "PYTHONUNBUFFERED"
+	if slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }) {
+		return env
+	}
+	return append(env, name+"=1")
 }
 
 func (n *node) ownVariables() map[string]string {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,36 +29,48 @@ func (n *node) finish() error {
 	ending := n.ending
 	n.over = true
 	n.mu.Unlock()
-	if err := n.tearDown(); err != nil {
+	// The disks are looked at before the teardown or the removal of the scratch folder frees them.
+	ending.Reason = joinReasons(ending.Reason, n.fullDisk(ending))
+	if err := n.tearDown(ending); err != nil {
 		n.output.note("teardown failed: " + err.Error())
 		ending.Reason = joinReasons(ending.Reason, "teardown failed: "+err.Error())
 	}
-	for _, dir := range []string{n.record.Folders.Secrets, n.record.Folders.Scratch} {
-		if err := store.Remove(dir); err != nil {
-			ending.Reason = joinReasons(ending.Reason, err.Error())
-		}
+	if err := n.removePrivateFolders(); err != nil {
+		ending.Reason = joinReasons(ending.Reason, err.Error())
 	}
 	if ending.Cause == wire.CauseGang {
 		_ = n.ledger.Abandon(n.claim().Batch)
 	}
+	return n.conclude(wire.End{Time: time.Now(), Cause: ending.Cause, Reason: ending.Reason, ExitCode: n.exitCode})
+}
 
-	// The lock is never given back: nothing may restore the claim now.
-	n.mu.Lock()
-	n.record.Teardown, n.record.Status = nil, n.status
-	n.record.Status.State, n.record.Status.Reason = wire.StateExited, ""
-	n.record.End = &wire.End{Time: time.Now(), Cause: ending.Cause, Reason: ending.Reason, ExitCode: n.exitCode}
-	return errors.Join(n.ledger.PutRecord(n.record), n.ledger.Release(n.record.Boot, n.token))
+// fullDisk gives the likely cause of a worker's failure, if one of its disks is full.
+func (n *node) fullDisk(ending Ending) string {
+	if n.exitCode == 0 || (ending.Cause != wire.CauseExit && ending.Cause != wire.CauseStart) {
+		return ""
+	}
+	switch {
+	case store.NearlyFull(n.workdir):
+		return "the disk of its work folder was full"
+	case store.NearlyFull(n.record.Folders.Scratch):
+		return "the disk of its scratch folder was full"
+	}
+	return ""
+}
+
+func (n *node) removePrivateFolders() error {
+	return errors.Join(store.Remove(n.record.Folders.Secrets), store.Remove(n.record.Folders.Scratch))
 }
 
 func joinReasons(first, second string) string {
-	if first == "" {
-		return second
+	if first == "" || second == "" {
+		return first + second
 	}
 	return first + "; " + second
 }
 
 // tearDown runs if the node came as far as its set-up.
-func (n *node) tearDown() error {
+func (n *node) tearDown(ending Ending) error {
 	if len(n.spec.Teardown) == 0 || (n.env == nil && n.orders.Heir == nil) {
 		return nil
 	}
@@ -75,14 +88,23 @@ func (n *node) tearDown() error {
 		}
 		n.env = env
 	}
+	if n.checkWorkdir() != nil {
+		// The workdir is gone. An empty folder of the node's own is the one place where a
+		// teardown that was written for it can do no harm.
+		n.workdir = n.record.Folders.Work
+	}
+	code := ""
+	if n.exitCode != wire.NoExitCode {
+		code = strconv.Itoa(n.exitCode)
+	}
+	n.env = overlay(n.env, map[string]string{"POOL_EXIT_CODE": code, "POOL_CAUSE": string(ending.Cause), "PWD": n.workdir})
 	return n.runHook(ctx, n.spec.Teardown)
 }
 
 // inherit is the life of an heir. Of several for one node, the first does the work.
 func (n *node) inherit() error {
-	if err := n.ledger.Spend(n.token); err != nil && !errors.Is(err, unix.ENOSPC) {
-		return err
-	}
+	// If the disk takes nothing, the node must be ended all the same.
+	_ = n.ledger.Spend(n.token)
 	if dir, err := os.Open(n.ledger.NodeDir(n.token)); err == nil {
 		defer func() { _ = dir.Close() }()
 		if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
@@ -105,6 +127,5 @@ func (n *node) inherit() error {
 	// Its own limit may lie below the mark; it finds the tree all the same.
 	_ = proc.SetMark(n.tree.Mark)
 	n.stop(*n.orders.Heir)
-	defer func() { _ = n.ledger.Release(n.ledger.Boot, n.token) }()
 	return n.finish()
 }

@@ -71,10 +71,8 @@ func (n *node) prepare() error {
 		return err
 	}
 	n.spec.Files, n.spec.Secrets, n.orders.Spec = nil, nil, wire.Spec{}
-	if info, err := os.Stat(n.record.Workdir); err != nil {
-		return fmt.Errorf("workdir: %w", err)
-	} else if !info.IsDir() {
-		return fmt.Errorf("workdir %s is not a folder", n.record.Workdir)
+	if err := n.checkWorkdir(); err != nil {
+		return err
 	}
 	if err := n.openTunnel(); err != nil {
 		return err
@@ -111,6 +109,7 @@ func (n *node) runWorker() error {
 	if err := n.stopped.Err(); err != nil {
 		return err
 	}
+	n.output.holdForReader()
 	matched := n.output.watchFor(n.spec.ReadyLog)
 	worker, err := n.startWorker()
 	if err != nil {
@@ -125,7 +124,6 @@ func (n *node) runWorker() error {
 			return err
 		}
 	}
-	n.output.holdForReader()
 	n.update(func(s *wire.Status) {
 		s.State, s.Worker, s.Reason, s.WasReady = wire.StateRunning, worker.Process, "", true
 	})

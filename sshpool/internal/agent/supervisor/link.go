@@ -3,15 +3,18 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -19,16 +22,18 @@ import (
 // disk can block. A connection carries one request and one response, as frames of JSON.
 // Agents of later versions speak to old supervisors, so these only ever gain fields.
 const (
-	opStop    = "stop"
-	opRenew   = "renew"
-	opConfirm = "confirm"
-	opAwait   = "await"
-	opLog     = "log"
-	opInput   = "input"
-	opSignal  = "signal"
-	opResize  = "resize"
-	opAccept  = "accept"
-	opReport  = "report"
+	opStop     = "stop"
+	opRenew    = "renew"
+	opConfirm  = "confirm"
+	opAwait    = "await"
+	opLog      = "log"
+	opInput    = "input"
+	opSignal   = "signal"
+	opResize   = "resize"
+	opAccept   = "accept"
+	opReport   = "report"
+	opDescribe = "describe"
+	opDismiss  = "dismiss"
 )
 
 // answerLimit is how long a supervisor may take over a request that does not wait.
@@ -42,6 +47,7 @@ type request struct {
 	Offset  int64    `json:"offset,omitempty"`
 	Consume bool     `json:"consume,omitempty"`
 	Wait    bool     `json:"wait,omitempty"`
+	Read    bool     `json:"read,omitempty"`
 	Data    []byte   `json:"data,omitempty"`
 	Signal  string   `json:"signal,omitempty"`
 	Rows    int      `json:"rows,omitempty"`
@@ -52,10 +58,20 @@ type request struct {
 }
 
 type response struct {
-	Error    string      `json:"error,omitempty"`
-	Taken    int64       `json:"taken,omitempty"`
-	Status   wire.Status `json:"status,omitzero"`
-	Accepted bool        `json:"accepted,omitempty"`
+	Error       string        `json:"error,omitempty"`
+	Taken       int64         `json:"taken,omitempty"`
+	Status      wire.Status   `json:"status,omitzero"`
+	Accepted    bool          `json:"accepted,omitempty"`
+	Description *Description  `json:"description,omitempty"`
+	Excerpt     *wire.Excerpt `json:"excerpt,omitempty"`
+}
+
+// Description is a node as its supervisor knows it, whatever has become of the ledger.
+type Description struct {
+	// Ledger is the account's folder in the node's state_dir.
+	Ledger string `json:"ledger"`
+	// Record has the node's present status.
+	Record ledger.Record `json:"record"`
 }
 
 func address(token string, pid int) string { return fmt.Sprintf("@pool-%s-%d", token, pid) }
@@ -107,7 +123,7 @@ func (l Link) exchange(ctx context.Context, req request, limit time.Duration) (n
 	_ = conn.SetDeadline(time.Now().Add(limit))
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })()
 	var resp response
-	if int(peerOf(conn).Pid) != l.Process.PID {
+	if peer := peerOf(conn); int(peer.Pid) != l.Process.PID || int(peer.Uid) != os.Geteuid() {
 		err = errors.New("another process has the supervisor's socket")
 	} else if err = sendJSON(conn, req); err == nil {
 		err = receiveJSON(conn, &resp)
@@ -155,10 +171,32 @@ func (l Link) Await(ctx context.Context, ready bool) (wire.Status, error) {
 	return resp.Status, err
 }
 
-// ReadTo says how far a reader has come, and may wait for the log to go on from there.
-func (l Link) ReadTo(ctx context.Context, offset int64, consume, wait bool) error {
-	return l.tell(ctx, request{Op: opLog, Offset: offset, Consume: consume, Wait: wait}, wire.Poll)
+// LogRequest says how far a reader has come.
+type LogRequest struct {
+	Offset int64
+	// Consume lets the output before Offset go. Wait waits for the log to go on from there.
+	Consume, Wait bool
+	// Read asks for the output too.
+	Read bool
 }
+
+// Log returns no excerpt if none was asked for, or if the supervisor is of a build that serves none.
+func (l Link) Log(ctx context.Context, r LogRequest) (*wire.Excerpt, error) {
+	resp, err := l.call(ctx, request{Op: opLog, Offset: r.Offset, Consume: r.Consume, Wait: r.Wait, Read: r.Read}, answerLimit+wire.Poll)
+	return resp.Excerpt, err
+}
+
+// Describe asks a supervisor about its node.
+func (l Link) Describe(ctx context.Context) (Description, error) {
+	resp, err := l.call(ctx, request{Op: opDescribe}, answerLimit)
+	if err != nil || resp.Description == nil {
+		return Description{}, cmp.Or(err, errors.New("the supervisor did not describe its node"))
+	}
+	return *resp.Description, nil
+}
+
+// Dismiss lets the supervisor of an ended node exit, if it lingers.
+func (l Link) Dismiss(ctx context.Context) error { return l.tell(ctx, request{Op: opDismiss}, 0) }
 
 // Input feeds the worker's stdin, and returns how much it has taken in all.
 func (l Link) Input(ctx context.Context, args wire.InputArgs) (int64, error) {

@@ -35,11 +35,17 @@ type node struct {
 	lease, confirm *time.Timer
 	reports        chan request
 	tunnel         chan net.Conn
+	// dismissed ends the lingering.
+	dismissed chan struct{}
 
 	// Only the main goroutine changes these.
 	env      []string
+	workdir  string
 	exitCode int
 	tree     proc.Tree
+
+	// recording orders the writes of the record. They sync, which may take too long to hold mu for.
+	recording sync.Mutex
 
 	mu      sync.Mutex
 	record  ledger.Record
@@ -52,6 +58,8 @@ type node struct {
 	killAt time.Time
 	ending Ending
 	over   bool
+	// lingering is set once the node has ended and this process stays on; see conclude.
+	lingering bool
 }
 
 // Run is the supervisor's main function.
@@ -79,6 +87,7 @@ func Run(token string) error {
 		for s := range signals {
 			if s != syscall.SIGHUP {
 				n.stop(Ending{Cause: wire.CauseStop, Reason: "its supervisor got a signal on the host", Grace: wire.OwnGrace})
+				n.dismiss()
 			}
 		}
 	}()
@@ -109,6 +118,7 @@ func newNode(token string, orders Orders) (*node, error) {
 		tree:    proc.Tree{Mark: claim.Mark, Roots: []wire.Process{self.Process}},
 		output:  newOutput(orders.Record.Folders.Log, claim.Attached && orders.Heir == nil),
 		reports: make(chan request), tunnel: make(chan net.Conn), carriers: map[net.Conn]uint64{},
+		workdir: orders.Record.Workdir, dismissed: make(chan struct{}, 1),
 	}
 	n.stopped, n.cancel = context.WithCancel(context.Background())
 	if orders.Heir == nil {
@@ -163,8 +173,10 @@ func (n *node) update(change func(*wire.Status)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	change(&n.status)
-	// On a full disk the listing lags, and the node carries on.
-	_ = n.ledger.PutStatus(n.token, n.status)
+	if n.record.End == nil {
+		// If the disk does not take it, the node carries on, and agents ask this process instead.
+		_ = n.ledger.PutStatus(n.token, n.status)
+	}
 	close(n.changed)
 	n.changed = make(chan struct{})
 }

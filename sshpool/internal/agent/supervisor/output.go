@@ -16,6 +16,8 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
+const logLacks = "its log lacks some output: "
+
 // output carries what the node's processes print into its log.
 type output struct {
 	attached bool
@@ -25,15 +27,18 @@ type output struct {
 	// changed is closed when the log grows, its reader moves on, or the node ends.
 	changed chan struct{}
 	// An attached node's worker is held up rather than lose what its reader has not seen.
-	holding  bool
-	consumed int64
-	pattern  *regexp.Regexp
-	matched  chan struct{}
-	pumps    map[*os.File]chan struct{}
+	holding bool
+	pattern *regexp.Regexp
+	matched chan struct{}
+	pumps   map[*os.File]chan struct{}
 }
 
 func newOutput(dir string, attached bool) *output {
-	return &output{attached: attached, log: store.OpenLog(dir), changed: make(chan struct{}), pumps: map[*os.File]chan struct{}{}}
+	log := store.OpenLog(dir)
+	if attached {
+		log.Consumed = 0
+	}
+	return &output{attached: attached, holding: attached, log: log, changed: make(chan struct{}), pumps: map[*os.File]chan struct{}{}}
 }
 
 // wake is called with the lock held.
@@ -102,23 +107,14 @@ func readRest(from *os.File, buffer []byte, deliver func([]byte)) {
 func (o *output) write(chunk wire.Chunk) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for {
-		unread := o.attached && o.log.WouldDrop(o.consumed)
-		if !unread || !o.holding {
-			// With a full disk, a node that nobody is reading loses output and carries on.
-			if err := o.log.Append(chunk, unread); err == nil || !o.holding {
-				o.wake()
-				return
-			}
-		}
+	for o.holding && o.log.Full() {
 		changed := o.changed
 		o.mu.Unlock()
-		select {
-		case <-changed:
-		case <-time.After(time.Second):
-		}
+		<-changed
 		o.mu.Lock()
 	}
+	o.log.Append(chunk)
+	o.wake()
 }
 
 // note puts a line of pool's own in the log.
@@ -197,11 +193,44 @@ func (o *output) match(text []byte) []byte {
 func (o *output) past(offset int64, consume bool) <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if consume && offset > o.consumed {
-		o.consumed = offset
+	if consume && offset > o.log.Consumed {
+		o.log.Consumed = offset
 		o.wake()
 	}
 	if o.log.End > offset {
+		return nil
+	}
+	return o.changed
+}
+
+// from returns the output from the offset on, also that which is in no file.
+func (o *output) from(offset int64) wire.Excerpt {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.log.From(offset)
+}
+
+// mend puts into the log's files what they lack, and returns why that cannot be done.
+func (o *output) mend() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.log.Mend()
+	return o.log.Trouble()
+}
+
+// lastWords is the end of the log, with up to that many bytes of what the files lack there.
+func (o *output) lastWords(limit int) wire.Excerpt {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return store.Shorten(o.log.Unwritten(), limit)
+}
+
+// awaited returns nil unless the reader has yet to read output that is in no file. The channel
+// is closed when the reader moves on.
+func (o *output) awaited() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.log.Awaited() {
 		return nil
 	}
 	return o.changed

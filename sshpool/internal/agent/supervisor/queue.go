@@ -31,6 +31,9 @@ func (n *node) awaitTurn() error {
 		stamp, tried := n.ledger.Stamp(), time.Now()
 		ahead, refusal := n.tryTurn(machine)
 		if refusal == "" {
+			// After a reboot, only the record tells that this node has a teardown to run. If the
+			// disk does not take it, the node runs all the same, and its end is recorded in full.
+			_ = n.putRecord()
 			n.update(func(s *wire.Status) { s.State, s.Reason = wire.StateStarting, "" })
 			return nil
 		}
@@ -113,6 +116,5 @@ func (n *node) admit(capacity wire.Capacity, claims []wire.Node) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.record.Claim = mine.Claim
-	_ = n.ledger.PutRecord(n.record)
 	return nil
 }

@@ -19,12 +19,33 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
+// checkWorkdir makes the node's own work folder again if that is gone, so that a worker which
+// deletes it can still be restarted and torn down.
+func (n *node) checkWorkdir() error {
+	if n.workdir == n.record.Folders.Work {
+		if err := os.MkdirAll(n.workdir, 0o700); err != nil {
+			return err
+		}
+	}
+	info, err := os.Stat(n.workdir)
+	if err != nil {
+		return fmt.Errorf("workdir: %w", err)
+	}
+	if !info.IsDir() {
+		return fmt.Errorf("workdir %s is not a folder", n.workdir)
+	}
+	return nil
+}
+
 // spawn executes a command directly, with the node's environment, folder and CPUs.
 func (n *node) spawn(args []string, files []*os.File, terminal bool) (*proc.Child, error) {
+	if err := n.checkWorkdir(); err != nil {
+		return nil, err
+	}
 	if shipped, ok := strings.CutPrefix(args[0], wire.WorkFolder); ok {
 		args = slices.Concat([]string{filepath.Join(n.record.Folders.Work, shipped)}, args[1:])
 	}
-	path, err := lookPath(args[0], lookupEnv(n.env, "PATH"), n.record.Workdir)
+	path, err := lookPath(args[0], lookupEnv(n.env, "PATH"), n.workdir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot run %q: %w", args[0], err)
 	}
@@ -33,9 +54,9 @@ func (n *node) spawn(args []string, files []*os.File, terminal bool) (*proc.Chil
 		return nil, err
 	}
 	defer restore()
-	child, err := n.children.Start(proc.Command{Path: path, Args: args, Env: n.env, Dir: n.record.Workdir, Files: files, Terminal: terminal})
+	child, err := n.children.Start(proc.Command{Path: path, Args: args, Env: n.env, Dir: n.workdir, Files: files, Terminal: terminal})
 	if err != nil {
-		return nil, fmt.Errorf("cannot run %q: %w%s", args[0], err, execHint(err, within(n.record.Workdir, path)))
+		return nil, fmt.Errorf("cannot run %q: %w%s", args[0], err, execHint(err, within(n.workdir, path)))
 	}
 	return child, nil
 }

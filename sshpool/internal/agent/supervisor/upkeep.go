@@ -4,7 +4,6 @@ package supervisor
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -39,9 +38,12 @@ func (n *node) upkeep() {
 			n.stop(Ending{Cause: wire.CauseDrain, Reason: mark.Reason, Grace: wire.OwnGrace})
 		}
 		if !n.intact() {
-			_ = n.ledger.Locked(ledger.LockWait, n.restore)
+			// What fails here is tried again in the next round.
+			_ = n.ledger.Locked(ledger.LockWait, n.restoreClaim)
+			_ = n.restoreRecord()
 			locks = n.lockFolders(locks)
 		}
+		n.showLogTrouble(n.output.mend())
 		if time.Since(touched) > touchEvery {
 			touched = time.Now()
 			n.touch()
@@ -67,24 +69,63 @@ func (n *node) intact() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	stored, err := n.ledger.Claim(n.token)
-	if err != nil {
-		return false
+	if err != nil || n.record.End != nil {
+		return n.record.End != nil
 	}
 	n.record.Claim.Holder = stored.Holder
 	return n.ledger.HasRecord(n.token, os.Getpid()) && stored.Status.State == n.status.State
 }
 
-func (n *node) restore() error {
+func (n *node) restoreClaim() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if n.record.End != nil {
+		return nil
+	}
 	var err error
 	if _, missing := n.ledger.Claim(n.token); missing != nil {
 		err = n.ledger.PutClaim(n.record.Claim)
 	}
-	if taken := n.ledger.TakeID(os.Getpid(), n.token); !errors.Is(taken, fs.ErrExist) {
-		err = errors.Join(err, taken)
+	return errors.Join(err, n.ledger.PutStatus(n.token, n.status))
+}
+
+func (n *node) restoreRecord() error {
+	if n.ledger.HasRecord(n.token, os.Getpid()) {
+		return nil
 	}
-	return errors.Join(err, n.ledger.PutStatus(n.token, n.status), n.ledger.PutRecord(n.record))
+	return n.putRecord()
+}
+
+// putRecord writes the record of a live node. It syncs, so it is not for the holder of the ledger's lock.
+func (n *node) putRecord() error {
+	n.recording.Lock()
+	defer n.recording.Unlock()
+	n.mu.Lock()
+	record := n.record
+	n.mu.Unlock()
+	if record.End != nil {
+		return nil
+	}
+	return n.ledger.PutRecord(record)
+}
+
+// showLogTrouble says in the status of a running node that its log is not whole.
+func (n *node) showLogTrouble(trouble error) {
+	reason := ""
+	if trouble != nil {
+		reason = logLacks + trouble.Error()
+	}
+	stale := func(s *wire.Status) bool { return s.State == wire.StateRunning && s.Reason != reason }
+	n.mu.Lock()
+	due := stale(&n.status)
+	n.mu.Unlock()
+	if due {
+		n.update(func(s *wire.Status) {
+			if stale(s) {
+				s.Reason = reason
+			}
+		})
+	}
 }
 
 func (n *node) touch() {

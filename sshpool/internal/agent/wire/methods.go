@@ -20,7 +20,9 @@ const (
 	// Examine looks for what would trouble nodes on the host.
 	Examine Method[None, Examination] = "examine"
 	// Clean removes what ended nodes left.
-	Clean Method[CleanArgs, []Leftover] = "clean"
+	Clean Method[CleanArgs, CleanReply] = "clean"
+	// Spare keeps Clean from nodes whose results a run has yet to fetch.
+	Spare Method[SpareArgs, None] = "spare"
 )
 
 // The calls of a start. Each can be repeated safely.
@@ -47,11 +49,13 @@ const (
 	Stop Method[StopArgs, StopReply] = "stop"
 	// Read returns a piece of a node's log.
 	Read Method[ReadArgs, ReadReply] = "read"
+	// Tail returns the end of a node's log.
+	Tail Method[TailArgs, ReadReply] = "tail"
 	// Input feeds the worker's stdin, and returns how much it has taken in all.
 	Input Method[InputArgs, int64] = "input"
 	// Signal passes a signal or a new terminal size to the worker.
 	Signal Method[SignalArgs, None] = "signal"
-	// Fetch's reply is followed by frames of a tar archive, an empty frame and a second reply.
+	// Fetch's reply is followed on its stream by pieces; see PieceWriter.
 	Fetch Method[FetchArgs, None] = "fetch"
 	// Dial connects to a port on the node's host. After the reply the stream is that connection.
 	Dial Method[DialArgs, None] = "dial"
@@ -214,35 +218,6 @@ type StopResult struct {
 	Failure *Error
 }
 
-// Tail as a read's Offset asks for the last few lines only.
-const Tail = -1
-
-// ReadArgs asks for the log from an offset that an earlier reply gave, or from 0.
-type ReadArgs struct {
-	Ref    Ref
-	Offset int64
-	// Follow waits for output if there is none yet.
-	Follow bool
-	// Consume lets an attached node's supervisor drop all before Offset.
-	Consume bool
-}
-
-// ReadReply is a piece of a log.
-type ReadReply struct {
-	Chunks []Chunk
-	Next   int64
-	// Skipped is how much had been dropped from the log before it could be read.
-	Skipped int64
-	// Ended is set when the node has ended and this is the last of its log.
-	Ended bool
-}
-
-// Chunk is output of one stream.
-type Chunk struct {
-	Stderr bool
-	Data   []byte
-}
-
 // InputArgs is stdin from an offset on, so that a repeat doubles nothing.
 type InputArgs struct {
 	Ref    Ref
@@ -258,12 +233,6 @@ type SignalArgs struct {
 	Resize Terminal
 }
 
-// FetchArgs names a path, taken from the folder that the node started in.
-type FetchArgs struct {
-	Ref  Ref
-	Path string
-}
-
 // DialArgs names a port; 0 is the node's own.
 type DialArgs struct {
 	Ref  Ref
@@ -273,10 +242,41 @@ type DialArgs struct {
 // CleanArgs says how much to remove.
 type CleanArgs struct {
 	Owner string
+	// Worker and Tags, unless empty, must match too.
+	Worker string
+	Tags   map[string]string
+	// OlderThan spares the nodes that ended less long ago.
+	OlderThan time.Duration
 	// All removes every owner's, and the agent and the ledger too. It is refused while nodes run.
 	All    bool
 	DryRun bool
 }
+
+// Narrowed reports whether only some of the owner's nodes are to go.
+func (a CleanArgs) Narrowed() bool { return a.Worker != "" || len(a.Tags) > 0 || a.OlderThan > 0 }
+
+// CleanReply says what went, even if not all could.
+type CleanReply struct {
+	Leftovers []Leftover
+	Spared    []Spared
+	Failure   string
+}
+
+// Spared is a node that Clean left alone although it has ended.
+type Spared struct {
+	PID int
+	Why string
+}
+
+// SpareArgs names the nodes of a run. They are spared for SpareTerm, or until Done.
+type SpareArgs struct {
+	Tokens []string
+	Done   bool
+}
+
+// SpareTerm is how long a node with that lease is spared with no word from its run. It is
+// never short, as a run that is cut off goes on trying to fetch for a while.
+func SpareTerm(lease time.Duration) time.Duration { return max(lease, 5*time.Minute) }
 
 // Leftover is something that Clean removed, or would.
 type Leftover struct {
@@ -298,6 +298,3 @@ type Finding struct {
 	// Minor problems may be what the user wants.
 	Minor bool
 }
-
-// MaxLog is more than a log ever holds.
-const MaxLog = 40 << 20

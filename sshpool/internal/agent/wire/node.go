@@ -69,6 +69,16 @@ type Node struct {
 	End     *End
 }
 
+// HasTags reports whether the node has all of the tags, with these values.
+func (n *Node) HasTags(tags map[string]string) bool {
+	for key, value := range tags {
+		if has, ok := n.Tags[key]; !ok || has != value {
+			return false
+		}
+	}
+	return true
+}
+
 // Ref finds a node by its token or, if that is empty, by the pid in its id.
 type Ref struct {
 	Token string

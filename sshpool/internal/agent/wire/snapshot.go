@@ -84,6 +84,8 @@ type Snapshot struct {
 	Mark   *Mark
 	// Trouble says why nothing can be admitted for now, if so.
 	Trouble string
+	// Unwritable says why the ledger cannot be written, if so.
+	Unwritable string
 	// Abandoned lists the batches of this account that lost a member because their
 	// master never confirmed it.
 	Abandoned []string

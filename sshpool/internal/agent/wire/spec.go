@@ -32,6 +32,9 @@ type Spec struct {
 	// Confirm, unless zero, ends the node if its master has not confirmed it by then.
 	Confirm time.Duration
 
+	// Awaited has the node spared from the start, as by the call Spare.
+	Awaited bool
+
 	// Stdin gives the worker a pipe to read; Terminal gives it a terminal instead.
 	Stdin    bool
 	Terminal *Terminal

@@ -1,0 +1,54 @@
+//go:build linux
+
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/supervisor"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+func (s *server) await(ctx context.Context, args wire.AwaitArgs) (wire.Node, error) {
+	return s.awaitBriefly(ctx, args.Ref, args.Until)
+}
+
+func (s *server) awaitBriefly(ctx context.Context, ref wire.Ref, until wire.Until) (wire.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, wire.Poll)
+	defer cancel()
+	return s.awaitNode(ctx, ref, until)
+}
+
+// awaitNode returns the node when it gets there, or as it is when the context ends.
+func (s *server) awaitNode(ctx context.Context, ref wire.Ref, until wire.Until) (wire.Node, error) {
+	for delay, abandoned := 100*time.Microsecond, false; ; {
+		node, err := s.find(ctx, ref)
+		arrived := until == wire.Now || node.End != nil || (until == wire.Ready && node.Status.WasReady)
+		if err != nil || arrived || ctx.Err() != nil {
+			return node, err
+		}
+		ref = wire.Ref{Token: node.Token}
+		if until == wire.Ready && !abandoned && !proc.Alive(node.Process) {
+			// Nobody is left to see it become ready, or to give up on it.
+			abandoned = s.orderEnd(ctx, node, supervisor.Ending{Cause: wire.CauseLost, Reason: "its supervisor was killed", Grace: abortGrace}) == nil
+		}
+		// A live supervisor says when to look again. One that is exiting or dead does not.
+		// Its word goes before the ledger's, which a disk that takes nothing may have kept back.
+		status, _ := supervisor.LinkTo(node.Claim).Await(ctx, until == wire.Ready)
+		if status.State == wire.StateExited {
+			if found, ok := s.ask(ctx, node.Token, node.Process); ok {
+				return found.Node, nil
+			}
+		} else if until == wire.Ready && status.WasReady {
+			if admitted, err := s.ledger.Claim(node.Token); err == nil {
+				node.Claim = admitted.Claim
+			}
+			node.Status = status
+			return node, nil
+		}
+		pause(ctx, delay)
+		delay = min(2*delay, 200*time.Millisecond)
+	}
+}

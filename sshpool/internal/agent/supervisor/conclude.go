@@ -1,0 +1,96 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"errors"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// How long a supervisor lingers at most: for a disk that takes no record, and for a reader.
+const (
+	lingerForDisk   = 7 * 24 * time.Hour
+	lingerForReader = time.Hour
+)
+
+// conclude records the node's end and releases its claim. If the disk does not take that, or a
+// run has yet to read output that is in no file, this process lingers: it tells agents how the
+// node ended and what it printed, and tries the disk again.
+func (n *node) conclude(end wire.End) error {
+	n.mu.Lock()
+	// Nothing restores the claim or the status of a node whose record has an end.
+	n.record.Teardown, n.record.End = nil, &end
+	n.record.Status = n.status
+	n.record.Status.State, n.record.Status.Reason = wire.StateExited, ""
+	n.mu.Unlock()
+
+	err := n.storeEnd(end)
+	for retry := time.Tick(upkeepEvery); ; {
+		reader := n.output.awaited()
+		if end.Cause == wire.CauseLease || time.Since(end.Time) > lingerForReader {
+			reader = nil
+		}
+		if reader == nil && (err == nil || time.Since(end.Time) > lingerForDisk) {
+			return err
+		}
+		n.linger()
+		select {
+		case <-reader:
+		case <-n.dismissed:
+			return err
+		case <-retry:
+			if trouble := n.output.mend(); err != nil || trouble == nil {
+				_ = n.removePrivateFolders()
+				err = n.storeEnd(end)
+			}
+		}
+	}
+}
+
+func (n *node) storeEnd(end wire.End) (err error) {
+	n.recording.Lock()
+	defer n.recording.Unlock()
+	if trouble := n.output.mend(); trouble != nil {
+		end.Reason = joinReasons(end.Reason, logLacks+trouble.Error())
+	}
+	// On a full disk the record must fit into the block that it has.
+	for _, size := range []int{2048, 512, 0} {
+		n.mu.Lock()
+		n.record.End, n.record.LogEnd = &end, new(n.output.lastWords(size))
+		record := n.record
+		n.mu.Unlock()
+		if err = n.ledger.PutRecord(record); !ledger.NoRoom(err) {
+			break
+		}
+	}
+	// An heir's record may be of an earlier boot than its claim.
+	return errors.Join(err, n.ledger.Release(n.record.Boot, n.token), n.ledger.Release(n.ledger.Boot, n.token))
+}
+
+func (n *node) linger() {
+	n.update(func(s *wire.Status) { *s, n.lingering = n.record.Status, true })
+}
+
+// dismiss lets a supervisor that lingers exit.
+func (n *node) dismiss() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.lingering && len(n.dismissed) == 0 {
+		n.dismissed <- struct{}{}
+	}
+}
+
+// describe gives the end only while this process lingers. Otherwise it is about to exit, and
+// the node has not ended until it has.
+func (n *node) describe() *Description {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	d := &Description{Ledger: n.ledger.Dir, Record: n.record}
+	if d.Record.Teardown = nil; !n.lingering {
+		d.Record.Status, d.Record.End, d.Record.LogEnd = n.status, nil, nil
+	}
+	return d
+}
