@@ -81,7 +81,8 @@ func TestAWorkerThatDiesOfAFullDiskHasItsLastWordsAndItsCause(t *testing.T) {
 		assert.Regexp(t, `^cannot save\npool: a:\d+ ended: exit 3: the disk of its work folder was full`, got.stderr)
 		l.pool("clean")
 
-		id := l.start("--command", dies)
+		// Only within one stream is the order sure.
+		id := l.start("--command", "exec >&2; "+dies)
 		assert.Equal(t, 1, l.try("wait", id).code)
 		assert.Contains(t, l.pool("ps", "--failed"), "exit 3: the disk of its work folder was full")
 		assert.Contains(t, l.try("logs", "--tail", "3", id).stderr, "cannot save\n")
