@@ -119,6 +119,6 @@ issues:
   max-same-issues: 0
 
 run:
-  build-tags: [bench, engines, install]
+  build-tags: [bench, compat, engines, install]
   allow-parallel-runners: true
   relative-path-mode: cfg

@@ -3,9 +3,11 @@ export PATH := $(PATH):$(CURDIR)/.tools/openssh/bin
 
 PACKAGES ?= ./...
 ENGINES ?= dask ray
+# The released commits, oldest first. make compat holds today's source to each of them.
+RELEASES ?= ced0144a1d0f13f0156d52ee65bac2508ae581cf
 SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 
-.PHONY: help build demo test stress fuzz bench lint cross dist test-install openssh clean
+.PHONY: help build demo test compat stress fuzz bench lint cross dist test-install openssh clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -18,6 +20,13 @@ demo: build ## start a lab on loopback, run workers in it, and leave nothing
 
 test: openssh ## run every test with the race detector (PACKAGES=./sshpool/... for fewer)
 	scripts/test.sh -race -count=1 -parallel 4 $(PACKAGES)
+
+compat: openssh ## check that nothing of a release is gone, and that it shares a host with today's build
+	@set -e; for commit in $(RELEASES); do \
+		release=$$(scripts/fetch-release.sh $$commit); \
+		scripts/compare-api.sh "$$release"; \
+		POOL_TEST_RELEASE=$$release scripts/test.sh -tags compat -count=1 -parallel 4 -run '^TestCompat' ./integration; \
+	done
 
 stress: openssh ## 10,000 operations under faults (SEED=7 for another run)
 	go test -count=1 -timeout 2h -v ./integration -run FourMasters -stress.ops 10000 -stress.seed $(or $(SEED),1)
@@ -37,7 +46,7 @@ test-engines: openssh ## run real Dask and Ray on real sshd (ENGINES=dask for on
 	done
 
 lint: ## run go vet and golangci-lint, and the linters of the shell, JavaScript and Python
-	go vet -tags bench,engines,install $(PACKAGES)
+	go vet -tags bench,compat,engines,install $(PACKAGES)
 	scripts/golangci-lint.sh run $(PACKAGES)
 	@command -v shellcheck >/dev/null || { echo "make lint needs shellcheck: install the package of that name" >&2; exit 1; }
 	shellcheck $(SCRIPTS)
