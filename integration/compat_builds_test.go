@@ -117,7 +117,8 @@ func (b buildInLab) start(script string, flags ...string) string {
 // findsNoRoom asserts that a start with these flags is refused for want of capacity.
 func (b buildInLab) findsNoRoom(flags ...string) {
 	b.lab.t.Helper()
-	b.exits(3, startOfScript("true", flags...)...)
+	got := b.try(startOfScript("true", flags...)...)
+	require.Equal(b.lab.t, 3, got.code, "pool start %q (%s) must find no room\n%s%s", flags, b.name, got.stdout, got.stderr)
 }
 
 // nodes returns what ps --json lists, by id.
