@@ -19,8 +19,8 @@ import (
 	"github.com/pool/pool/internal/sshdlab"
 )
 
-// jsonCommands are the command lines that print JSON. Each is run once on the empty lab, where
-// lists are empty, and once on the busy one.
+// jsonCommands are the command lines that print JSON. Each is run once on an idle host that is up,
+// where lists are empty, and once on the whole busy lab.
 func jsonCommands() [][]string {
 	return [][]string{
 		{"status", "--json"},
@@ -93,16 +93,16 @@ func describeRoute(t *testing.T, server, path string) surface.Surface {
 func describeOutputs(t *testing.T, build poolBuild, routes []string) surface.Surface {
 	b := buildInLab{build, labForOutputs(t)}
 	samples := map[string][][]byte{}
-	takeSamples := func() {
+	takeSamples := func(flags ...string) {
 		for _, args := range jsonCommands() {
-			// The exit code does not matter here: doctor's is 1, as a host is down.
-			got := b.try(args...)
+			// The exit code does not matter here: doctor's is 1 when a host is down.
+			got := b.try(slices.Concat(flags, args)...)
 			output := "pool " + strings.Join(args, " ")
 			require.NotEmpty(t, got.stdout, "%s (%s): %s", output, b.name, got.stderr)
 			samples[output] = append(samples[output], []byte(got.stdout))
 		}
 	}
-	takeSamples()
+	takeSamples("--hosts", "a")
 	b.startEveryKindOfNode()
 	takeSamples()
 
