@@ -236,3 +236,11 @@ func TestInputThatCannotBeReadIsNotTakenForItsEnd(t *testing.T) {
 	run.Stdin = folder
 	assert.Contains(t, run.begin().end().stderr, "input ends early")
 }
+
+func TestAWorkerThatRestartsFindsTheEndOfItsInputAgain(t *testing.T) {
+	l := parallelLab(t, 1)
+	run := l.command("run", "--restart", "on-failure", "--command", "cat; ! mkdir "+l.path("once")+" 2>/dev/null")
+	run.Stdin = strings.NewReader("input\n")
+	got := run.begin().end()
+	assert.Equal(t, []any{"input\n", 0}, []any{got.stdout, got.code})
+}

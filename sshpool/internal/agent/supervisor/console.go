@@ -26,6 +26,8 @@ type console struct {
 	mu       sync.Mutex
 	input    *os.File
 	terminal bool
+	// ended is set once all input has come. A worker that restarts after that finds its end at once.
+	ended bool
 }
 
 func (c *console) attach(input *os.File, terminal bool) {
@@ -35,6 +37,21 @@ func (c *console) attach(input *os.File, terminal bool) {
 		_ = c.input.Close()
 	}
 	c.input, c.terminal = input, terminal
+	if c.ended {
+		c.endInput()
+	}
+}
+
+// endInput is called with mu held.
+func (c *console) endInput() {
+	c.ended = true
+	if !c.terminal {
+		_ = c.input.Close()
+		return
+	}
+	const endOfInput = 4
+	_ = c.input.SetWriteDeadline(time.Now().Add(wire.Poll / 2))
+	_, _ = c.input.Write([]byte{endOfInput})
 }
 
 func (c *console) current() (*os.File, bool) {
@@ -48,7 +65,7 @@ func (c *console) current() (*os.File, bool) {
 func (c *console) feed(offset int64, data []byte, last bool) (int64, error) {
 	c.feeding.Lock()
 	defer c.feeding.Unlock()
-	input, terminal := c.current()
+	input, _ := c.current()
 	if input == nil || offset > c.taken {
 		return 0, errors.New("the worker takes no input")
 	}
@@ -61,12 +78,10 @@ func (c *console) feed(offset int64, data []byte, last bool) (int64, error) {
 		}
 		c.taken += int64(len(fresh))
 	}
-	if last && terminal {
-		const endOfInput = 4
-		_ = input.SetWriteDeadline(time.Now().Add(wire.Poll / 2))
-		_, _ = input.Write([]byte{endOfInput})
-	} else if last {
-		_ = input.Close()
+	if last {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.endInput()
 	}
 	return c.taken, nil
 }
