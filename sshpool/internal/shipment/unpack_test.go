@@ -118,7 +118,7 @@ func TestAFileThatIsReplacedKeepsItsModeAndIsNamed(t *testing.T) {
 	info, err := os.Stat("a")
 	require.NoError(t, err)
 	assert.Equal(t, fs.FileMode(0o600), info.Mode())
-	assert.EqualValues(t, 1e9, info.ModTime().Unix())
+	assert.Equal(t, time.Unix(1e9, 0), info.ModTime())
 }
 
 func TestAPipeIsWrittenToAndStaysAPipe(t *testing.T) {

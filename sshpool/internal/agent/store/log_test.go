@@ -107,7 +107,7 @@ func TestWhatMemoryCannotHoldLeavesAGapOfItsSize(t *testing.T) {
 	unblock()
 	log.Mend()
 	text, skipped := fromFiles(t, log.dir)
-	assert.EqualValues(t, chunks, len(text)/MaxChunk+int(skipped)/(MaxChunk+chunkHead))
+	assert.Equal(t, chunks, len(text)/MaxChunk+int(skipped)/(MaxChunk+chunkHead))
 	assert.Positive(t, skipped)
 	assert.Error(t, log.Trouble(), "the loss is remembered")
 }

@@ -49,7 +49,7 @@ func (n *node) answer(conn net.Conn) {
 	case opInput:
 		resp.Taken, err = n.console.feed(req.Offset, req.Data, req.Final)
 	default:
-		err = n.obey(ctx, req)
+		err = n.obey(req)
 	}
 	if err != nil {
 		resp.Error = err.Error()
@@ -57,7 +57,7 @@ func (n *node) answer(conn net.Conn) {
 	_ = sendJSON(conn, resp)
 }
 
-func (n *node) obey(ctx context.Context, req request) error {
+func (n *node) obey(req request) error {
 	switch req.Op {
 	case opStop:
 		n.stop(req.Ending)
