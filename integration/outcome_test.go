@@ -117,6 +117,7 @@ func TestAQueuedNodeShowsItsRequestAndNoTimeRunning(t *testing.T) {
 	assert.Nil(t, l.record(ids[1]).RunningSince, "it never ran")
 	l.pool("stop", first)
 	l.await("the next runs", func() bool { return l.record(ids[0]).State == elastic.Running })
+	require.NotNil(t, l.record(ids[0]).RunningSince)
 	assert.False(t, l.record(ids[0]).RunningSince.Before(*l.record(first).Ended))
 }
 
