@@ -14,8 +14,7 @@ type bin struct {
 	used bool
 }
 
-// binOf counts a node that has not joined as empty: it is on its way, or unknown and not yet
-// to be replaced.
+// binOf counts a node that has not joined as empty: it is on its way.
 func binOf(m *member) *bin {
 	free, busy := m.Resources, m.joined && m.load.Busy
 	if busy {
@@ -34,7 +33,7 @@ func preferred(a, b *bin) int {
 
 // take packs up to n such requests, and returns how many are left.
 func (b *bin) take(req Request, n int) int {
-	if !b.suits(req) {
+	if !b.available(req) || !b.suits(req) {
 		return n
 	}
 	least := max(req.CPU, 1)
@@ -46,6 +45,13 @@ func (b *bin) take(req Request, n int) int {
 		}
 	}
 	return n
+}
+
+// available is false for a node that the request may wait for in vain: one on a silent host, or a
+// start for another request that is likely to fail again.
+func (b *bin) available(req Request) bool {
+	doubtful := b.ID == "" && b.order != nil && b.order.probe && shapeOf(b.order.reason) != shapeOf(req)
+	return b.State != Unknown && !doubtful
 }
 
 // suits checks all but the amounts. What a node does not show is taken from what was asked for

@@ -12,8 +12,9 @@ import (
 // the lab, say, and then a cloud. Their node ids must not collide.
 //
 // Create moves on after any failure but [ErrOutcomeUnknown] and [ErrSuperseded], and returns
-// [ErrUnsatisfiable] only if all of them do. A factory that cannot list its nodes makes the list
-// partial, unless none can. The result is an [Adopter] and a [Watcher], whose Watch fails with
+// [ErrUnsatisfiable] only if all of them do, and [ErrUnusable] only if none is worth another try.
+// A factory that cannot list its nodes makes the list partial, unless none can.
+// The result is an [Adopter] and a [Watcher], whose Watch fails with
 // [errors.ErrUnsupported] unless all of the factories are Watchers.
 func Compose(factories ...Factory) Factory {
 	return &composite{factories: slices.Clone(factories), known: map[NodeID]sighting{}}
@@ -35,7 +36,7 @@ type sighting struct {
 }
 
 func (c *composite) Create(ctx context.Context, req Request) (Node, error) {
-	var never, notNow []error
+	var never, unusable, notNow []error
 	for i, f := range c.factories {
 		node, err := f.Create(ctx, req)
 		switch {
@@ -46,17 +47,53 @@ func (c *composite) Create(ctx context.Context, req Request) (Node, error) {
 			return Node{}, err
 		case errors.Is(err, ErrUnsatisfiable):
 			never = append(never, err)
+		case errors.Is(err, ErrUnusable):
+			unusable = append(unusable, err)
 		default:
 			notNow = append(notNow, err)
 		}
 	}
 	switch {
 	case notNow != nil:
-		return Node{}, errors.Join(notNow...)
+		return Node{}, notNowOf(notNow, unusable)
+	case unusable != nil:
+		return Node{}, errors.Join(unusable...)
 	case never != nil:
 		return Node{}, errors.Join(never...)
 	}
 	return Node{}, fmt.Errorf("there is no factory: %w", ErrUnsatisfiable)
+}
+
+// notNowOf joins the failures that may pass. Those of unusable factories are only mentioned, as
+// they must not end a Scaler that another factory can serve.
+func notNowOf(failures, unusable []error) error {
+	var judges []roomJudge
+	allJudge := true
+	for _, err := range failures {
+		if judge := judgeOf(err); judge != nil {
+			judges = append(judges, judge)
+		} else if errors.Is(err, ErrNoCapacity) {
+			allJudge = false
+		}
+	}
+	for _, err := range unusable {
+		failures = append(failures, errors.New(err.Error()))
+	}
+	return &jointRefusalError{error: errors.Join(failures...), judges: judges, allJudge: allJudge}
+}
+
+// jointRefusalError is the failures of several factories.
+type jointRefusalError struct {
+	error
+	judges []roomJudge
+	// allJudge is false if some factory that lacked room cannot tell what was in the way.
+	allJudge bool
+}
+
+func (e *jointRefusalError) Unwrap() error { return e.error }
+
+func (e *jointRefusalError) FitsWithout(nodes []NodeID) bool {
+	return slices.ContainsFunc(e.judges, func(judge roomJudge) bool { return judge.FitsWithout(nodes) })
 }
 
 func (c *composite) Nodes(ctx context.Context) ([]Node, error) {

@@ -21,6 +21,11 @@ type situation struct {
 	// starts counts toward MaxStarts. rangeCPU is what the latest CPU range was granted, or 0.
 	starts, rangeCPU int
 	setbacks         map[shape]setback
+	// lastStep is when the previous decision was made.
+	lastStep tick
+	// clearing is nil unless idle nodes are making way.
+	clearing   *clearing
+	futilities map[shape]futility
 }
 
 // plan is what to do about a situation.
@@ -30,6 +35,13 @@ type plan struct {
 	cordon []NodeID
 	// needed nodes have their idle time reset.
 	needed []NodeID
+	// spare nodes are beyond the number that the queue counts.
+	spare []NodeID
+	// reject holds requests that make no sense.
+	reject []Request
+	// clear is the clearing that begins with this plan's stops.
+	clear       *clearing
+	clearingEnd clearingEnd
 	// exhausted is set when a node is wanted, none is left, and MaxStarts allows no more.
 	exhausted bool
 }
@@ -50,30 +62,30 @@ type planner struct {
 	bins            []*bin
 	total, arriving int
 	// creating counts the Creates under way and planned.
-	creating map[shape]int
-	// crowded is set when only MaxNodes keeps a request from its node.
-	crowded bool
+	creating  map[shape]int
+	dismissed map[NodeID]bool
 }
 
 // decide is pure: it reads no clock and changes nothing.
 func decide(s situation) plan {
-	p := &planner{situation: s, creating: map[shape]int{}}
+	p := &planner{situation: s, creating: map[shape]int{}, dismissed: map[NodeID]bool{}}
 	p.sortOut()
 	p.shedExcess()
-	for _, b := range largestFirst(s.waiting) {
-		p.pack(b)
-	}
-	floor := min(max(s.policy.MinNodes, s.minNodes), s.policy.MaxNodes)
-	for len(p.bins) < floor {
-		if p.open(Request{}) == nil {
-			break
+	var unplaced []batch
+	for _, requests := range largestFirst(s.waiting) {
+		requests.count = p.pack(requests)
+		if requests.count > 0 {
+			unplaced = append(unplaced, requests)
 		}
 	}
-	if p.crowded {
-		// Idle nodes of the wrong kind would otherwise hold every place for good.
-		floor = min(floor, s.policy.MaxNodes-1)
+	if s.clearing != nil {
+		p.clearingEnd = p.reviewClearing(unplaced)
 	}
-	p.releaseIdle(floor)
+	if s.clearing == nil || p.clearingEnd == clearingNeedless {
+		p.makeWay(unplaced)
+	}
+	p.fillFloor()
+	p.releaseIdle()
 	return p.plan
 }
 
@@ -132,52 +144,89 @@ func (p *planner) moveOut(m *member, why string) {
 func (p *planner) dismiss(m *member, d departure) {
 	if d.id = m.ID; p.callable(m) {
 		p.stop = append(p.stop, d)
+		p.dismissed[m.ID] = true
 	}
 }
 
 func (p *planner) callable(m *member) bool { return !m.inCall && !p.now.Before(m.retryAt) }
 
-// pack is first fit. What cannot get a node now is passed over, and holds up nothing smaller.
-func (p *planner) pack(requests batch) {
+// pack is first fit, and returns how many of the requests are left without a node. They hold up
+// nothing smaller.
+func (p *planner) pack(requests batch) int {
+	if requests.malformed() != nil {
+		if !p.now.Before(p.setbacks[requests.shape].until) {
+			p.reject = append(p.reject, requests.Request)
+		}
+		return 0
+	}
 	left := requests.count
 	for _, b := range p.bins {
 		if left = b.take(requests.Request, left); left == 0 {
-			return
+			return 0
 		}
 	}
+	// A refusal that has just come is for makeWay to answer, however short the back-off.
+	if p.refused(requests.shape) && p.setbacks[requests.shape].at > p.lastStep {
+		return left
+	}
 	for left > 0 {
-		b := p.open(requests.Request)
+		b := p.open(order{reason: requests.Request})
 		if b == nil {
-			return
+			break
 		}
 		left = b.take(requests.Request, left)
 	}
+	return left
 }
 
-// open plans a new node for the request, or returns nil if it may not have one now.
-func (p *planner) open(req Request) *bin {
-	s := shapeOf(req)
-	setback, troubled := p.setbacks[s]
+func (p *planner) startsLeft() int { return p.policy.MaxStarts - p.starts - len(p.start) }
+
+// open plans a new node for the order's reason, or returns nil if it may not have one now.
+func (p *planner) open(o order) *bin {
+	s := shapeOf(o.reason)
+	setback := p.setbacks[s]
 	switch {
-	case p.starts+len(p.start) >= p.policy.MaxStarts:
+	case p.startsLeft() <= 0:
 		p.exhausted = p.total == 0
 		return nil
-	case p.frozen || p.now.Before(setback.until) || (setback.probing && p.creating[s] > 0):
+	case p.frozen || p.clearing.holdsBack(s, p.now):
 		return nil
-	case p.total >= p.policy.MaxNodes:
-		// A request that found no room gets its next try only after an idle time, or the floor would flap.
-		p.crowded = p.crowded || !troubled || (setback.full && p.now.Sub(setback.until) >= p.policy.IdleTimeout)
+	case p.now.Before(setback.until) || (setback.probing && p.creating[s] > 0):
 		return nil
-	case p.arriving >= p.policy.MaxStarting:
+	case p.total >= p.policy.MaxNodes || p.arriving >= p.policy.MaxStarting:
 		return nil
 	}
-	o := order{reason: req, ask: req.grownTo(p.policy.NodeSize)}
+	o.ask = o.reason.grownTo(p.policy.NodeSize)
 	o.expected = expectedOf(o.ask, p.rangeCPU)
+	o.probe = setback.probing
 	b := binOf(&member{Node: Node{State: Starting, Resources: o.expected}, order: &o})
 	p.start, p.bins = append(p.start, o), append(p.bins, b)
 	p.total, p.arriving = p.total+1, p.arriving+1
 	p.creating[s]++
 	return b
+}
+
+// fillFloor starts what the policy's minimum and the queue's lack. An unknown node counts toward
+// the policy's. It counts toward the queue's unless it was spare: a rise in that is new demand.
+func (p *planner) fillFloor() {
+	counted := 0
+	for _, b := range p.bins {
+		if b.spareWhenLost() {
+			continue
+		}
+		counted++
+		if counted > p.minNodes && b.ID != "" && !b.load.Busy && !p.blind {
+			p.spare = append(p.spare, b.ID)
+		}
+	}
+	if p.clearing != nil || p.clear != nil {
+		return
+	}
+	for range max(p.policy.MinNodes-len(p.bins), p.minNodes-counted) {
+		if p.open(order{floor: true}) == nil {
+			return
+		}
+	}
 }
 
 // expectedOf takes a CPU range to get what the last one did, and the first to get its most:
@@ -191,7 +240,10 @@ func expectedOf(ask Request, rangeCPU int) Resources {
 }
 
 // releaseIdle keeps the floor with nodes that have joined, never with one that may yet fail to.
-func (p *planner) releaseIdle(floor int) {
+func (p *planner) releaseIdle() {
+	floor := min(max(p.policy.MinNodes, p.minNodes), p.policy.MaxNodes)
+	// A node that was sized for a large task may hold the room that the rest of the floor lacks.
+	cramped := p.setbacks[shape{}].full
 	present := slices.DeleteFunc(slices.Clone(p.bins), func(b *bin) bool { return !b.joined || b.State != Running })
 	for _, b := range present {
 		if b.used {
@@ -202,7 +254,7 @@ func (p *planner) releaseIdle(floor int) {
 		switch {
 		case b.used || p.blind:
 			p.needed = append(p.needed, b.ID)
-		case floor > 0:
+		case floor > 0 && (!cramped || !b.oversized(p.policy.NodeSize)):
 			floor--
 			p.needed = append(p.needed, b.ID)
 		case p.now.Sub(b.idleSince) >= p.policy.IdleTimeout:

@@ -56,14 +56,19 @@ func drawSituation(t *rapid.T) situation {
 	return s
 }
 
-// property checks 2000 situations, the same ones each time unless -rapid.seed or -rapid.checks is given.
-func property(t *testing.T, holds func(t *rapid.T, s situation, p plan)) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "2000", "rapid.nofailfile": "true"} {
+// CheckProperty checks that many cases, the same ones each time unless -rapid.seed or -rapid.checks is given.
+func CheckProperty(t *testing.T, cases int, holds func(*rapid.T)) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": fmt.Sprint(cases), "rapid.nofailfile": "true"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			require.NoError(t, f.Value.Set(value))
+			t.Cleanup(func() { require.NoError(t, f.Value.Set(f.DefValue)) })
 		}
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	rapid.Check(t, holds)
+}
+
+func property(t *testing.T, holds func(t *rapid.T, s situation, p plan)) {
+	CheckProperty(t, 2000, func(t *rapid.T) {
 		s := drawSituation(t)
 		holds(t, s, decide(s))
 	})

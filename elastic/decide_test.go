@@ -103,12 +103,14 @@ func TestDecide(t *testing.T) {
 			situation{policy: Policy{MinNodes: 1, MaxNodes: 1}, members: nodes{idleNode("a", 1)}, waiting: []Request{gpu}, setbacks: map[shape]setback{{gpu: 1}: {}}}, nil},
 		"a node that never joins is replaced": {
 			situation{minNodes: 1, members: nodes{idleNode("a", 1, func(m *member) { m.joined = false })}}, want{"start 1 CPU", "stop a"}},
-		"an unknown node is not replaced before its expiry": {
-			situation{members: nodes{idleNode("a", 1, lostFor(time.Minute-1, time.Minute))}, waiting: cpus(1)}, nil},
+		"an unknown node takes no request": {
+			situation{members: nodes{idleNode("a", 1, lostFor(0, time.Minute))}, waiting: cpus(1)}, want{"start 1 CPU"}},
+		"an unknown node keeps its place until its expiry": {
+			situation{policy: Policy{MaxNodes: 1}, members: nodes{idleNode("a", 1, lostFor(time.Minute-1, time.Minute))}, waiting: cpus(1)}, nil},
 		"an unknown node is replaced at its expiry": {
 			situation{policy: Policy{MaxNodes: 1}, members: nodes{idleNode("a", 1, lostFor(time.Minute, time.Minute))}, waiting: cpus(1)}, want{"start 1 CPU"}},
 		"an unknown node with no lease is never replaced": {
-			situation{members: nodes{idleNode("a", 1, lostFor(1000*time.Hour, 0))}, waiting: cpus(1)}, nil},
+			situation{minNodes: 1, members: nodes{idleNode("a", 1, lostFor(1000*time.Hour, 0))}}, nil},
 		"draining nodes are replaced, and the busy one only cordoned": {
 			situation{minNodes: 2, members: nodes{idleNode("a", 1, draining), idleNode("b", 1, draining, busyWith(0))}},
 			want{"start 1 CPU", "start 1 CPU", "stop a", "cordon b"}},

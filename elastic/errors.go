@@ -9,8 +9,11 @@ import (
 var (
 	// ErrNoCapacity means not now: the request may fit once other nodes end or hosts return.
 	ErrNoCapacity = errors.New("no capacity")
-	// ErrUnsatisfiable means that no host could hold the request, even when empty.
+	// ErrUnsatisfiable means that no host could hold the request, even when empty, or that it is invalid.
 	ErrUnsatisfiable = errors.New("no host could ever hold the request")
+	// ErrUnusable means that the Factory can start no node, whatever the request and the hosts:
+	// its worker is faulty, a file of it cannot be read, or the Factory has been closed.
+	ErrUnusable = errors.New("the factory can start no node")
 	// ErrOutcomeUnknown means that a host went silent during a start. At most one node
 	// came of it, and Nodes lists that node when the host answers again.
 	ErrOutcomeUnknown = errors.New("the outcome of the start is unknown")

@@ -8,6 +8,10 @@ type Factory interface {
 	// Create starts a node with at least the requested resources, and returns when it is
 	// ready. A Create that fails or is cancelled leaves no node, unless the error is
 	// [ErrOutcomeUnknown]. With no room it returns [ErrNoCapacity] or [ErrUnsatisfiable].
+	//
+	// An ErrNoCapacity may have the method FitsWithout(nodes []NodeID) bool, which reports
+	// without blocking whether the request would have fitted but for those nodes of one host.
+	// A [Scaler] then stops only the idle nodes that are in the way; otherwise it has to try.
 	Create(ctx context.Context, req Request) (Node, error)
 
 	// Nodes lists the live nodes, those still starting too. When some hosts are silent it

@@ -2,6 +2,7 @@ package elastic_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/elastic/elastictest"
@@ -31,6 +33,7 @@ type taskQueue struct {
 
 	mu       sync.Mutex
 	tasks    []*task
+	begun    int
 	done     int
 	joined   []elastic.Node
 	lastBusy map[elastic.NodeID]time.Time
@@ -38,7 +41,9 @@ type taskQueue struct {
 	retired  []elastic.NodeID
 	rejected []elastic.Request
 	// The tests set these.
-	deaf      bool
+	deaf bool
+	// cutOff holds the hosts whose workers cannot reach the queue.
+	cutOff    map[string]bool
 	err       error
 	onRetire  func()
 	anonymous bool
@@ -66,7 +71,7 @@ func (q *taskQueue) finished() (n int) {
 }
 
 func (q *taskQueue) advance() {
-	q.joined = slices.DeleteFunc(q.lab.Nodes(), func(n elastic.Node) bool { return n.State != elastic.Running || q.deaf })
+	q.joined = slices.DeleteFunc(q.lab.Nodes(), func(n elastic.Node) bool { return n.State != elastic.Running || q.deaf || q.cutOff[n.Host] })
 	q.tasks = slices.DeleteFunc(q.tasks, func(t *task) bool {
 		if !slices.ContainsFunc(q.joined, func(n elastic.Node) bool { return n.ID == t.node }) {
 			t.node = ""
@@ -80,18 +85,31 @@ func (q *taskQueue) advance() {
 	for _, node := range q.joined {
 		free := q.load(node).Free
 		for _, t := range q.tasks {
-			if need := max(t.req.CPU, 1); t.node == "" && !q.closed[node.ID] && need <= free.CPU {
-				t.node, t.ends, free.CPU = node.ID, time.Now().Add(t.length), free.CPU-need
+			if t.node == "" && !q.closed[node.ID] && holds(free, t.req) {
+				t.node, t.ends = node.ID, time.Now().Add(t.length)
+				free = without(free, t.req)
+				q.begun++
 			}
 		}
 	}
+}
+
+func holds(free elastic.Resources, req elastic.Request) bool {
+	return req.Validate() == nil && max(req.CPU, 1) <= free.CPU && req.Memory <= free.Memory && req.GPU <= len(free.GPUs)
+}
+
+func without(free elastic.Resources, req elastic.Request) elastic.Resources {
+	free.CPU -= max(req.CPU, 1)
+	free.Memory -= req.Memory
+	free.GPUs = free.GPUs[req.GPU:]
+	return free
 }
 
 func (q *taskQueue) load(node elastic.Node) elastic.Load {
 	load := elastic.Load{Free: node.Resources, LastBusy: q.lastBusy[node.ID]}
 	for _, t := range q.tasks {
 		if t.node == node.ID {
-			load.Busy, load.Free.CPU = true, load.Free.CPU-max(t.req.CPU, 1)
+			load.Busy, load.Free = true, without(load.Free, t.req)
 		}
 	}
 	return load
@@ -119,7 +137,8 @@ func (q *taskQueue) Retire(_ context.Context, id elastic.NodeID) error {
 	if q.onRetire != nil {
 		q.onRetire()
 	}
-	if q.advance(); q.load(elastic.Node{ID: id}).Busy {
+	q.advance()
+	if slices.ContainsFunc(q.tasks, func(t *task) bool { return t.node == id }) {
 		return elastic.ErrBusy
 	}
 	q.closed[id], q.retired = true, append(q.retired, id)
@@ -138,8 +157,10 @@ func (q *taskQueue) Reject(_ context.Context, req elastic.Request, _ error) {
 // spy records the calls to a Factory, and can fail its Shutdowns.
 type spy struct {
 	*elastictest.Factory
-	t     *testing.T
+	t     assert.TestingT
 	queue *taskQueue
+	// terse leaves a refusal with nothing but its kind, as a Factory of a third party may.
+	terse bool
 
 	mu             sync.Mutex
 	creates, stops []time.Time
@@ -162,7 +183,11 @@ func (s *spy) created() (n int) {
 
 func (s *spy) Create(ctx context.Context, req elastic.Request) (elastic.Node, error) {
 	s.with(func() { s.creates = append(s.creates, time.Now()) })
-	return s.Factory.Create(ctx, req)
+	node, err := s.Factory.Create(ctx, req)
+	if s.terse && errors.Is(err, elastic.ErrNoCapacity) {
+		err = elastic.ErrNoCapacity
+	}
+	return node, err
 }
 
 func (s *spy) Nodes(ctx context.Context) ([]elastic.Node, error) {
@@ -184,22 +209,53 @@ func (s *spy) Shutdown(ctx context.Context, id elastic.NodeID) (err error) {
 	return s.Factory.Shutdown(ctx, id)
 }
 
-// world is two hosts of 8 CPUs whose nodes take 5 seconds to start, and a queue.
+// tester is what a *testing.T and a *rapid.T have in common.
+type tester interface {
+	require.TestingT
+	Context() context.Context
+	Cleanup(func())
+}
+
+// world is hosts whose nodes take 5 seconds to start, and a queue.
 type world struct {
-	*testing.T
+	tester
 	lab   *elastictest.Lab
 	queue *taskQueue
 	// polled hides that the factory is a Watcher.
 	polled bool
+	// terse is that of each master's spy.
+	terse bool
 
 	mu  sync.Mutex
 	log strings.Builder
 }
 
-func newWorld(t *testing.T) *world {
-	lab := elastictest.NewLab(elastictest.Host{Name: "a", CPU: 8}, elastictest.Host{Name: "b", CPU: 8})
+// newWorld has two hosts of 8 CPUs.
+func newWorld(t tester) *world {
+	return worldOf(t, elastictest.Host{Name: "a", CPU: 8}, elastictest.Host{Name: "b", CPU: 8})
+}
+
+func worldOf(t tester, hosts ...elastictest.Host) *world {
+	lab := elastictest.NewLab(hosts...)
 	lab.SetStartDelay(5 * time.Second)
-	return &world{T: t, lab: lab, queue: &taskQueue{lab: lab, lastBusy: map[elastic.NodeID]time.Time{}, closed: map[elastic.NodeID]bool{}}}
+	queue := &taskQueue{
+		lab:      lab,
+		lastBusy: map[elastic.NodeID]time.Time{},
+		closed:   map[elastic.NodeID]bool{},
+		cutOff:   map[string]bool{},
+	}
+	return &world{tester: t, lab: lab, queue: queue}
+}
+
+// silence cuts a host off from the masters, and its workers from the queue.
+func (w *world) silence(host string) {
+	w.lab.Down(host)
+	w.queue.with(func() { w.queue.cutOff[host] = true })
+}
+
+func (w *world) restore(host string) {
+	w.lab.Up(host)
+	w.queue.with(func() { delete(w.queue.cutOff, host) })
 }
 
 // inWorlds runs a test on the fake clock, with a Factory that is watched and one that is polled.
@@ -221,11 +277,13 @@ func (w *world) Write(p []byte) (int, error) {
 	return w.log.Write(p)
 }
 
-func (w *world) logged(text string) int {
+func (w *world) transcript() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return strings.Count(w.log.String(), text)
+	return w.log.String()
 }
+
+func (w *world) logged(text string) int { return strings.Count(w.transcript(), text) }
 
 // pass moves the fake clock.
 func (*world) pass(d time.Duration) {
@@ -249,7 +307,7 @@ type master struct {
 }
 
 func (w *world) master(policy elastic.Policy) *master {
-	m := &master{spy: &spy{Factory: w.lab.Factory(), t: w.T, queue: w.queue}}
+	m := &master{spy: &spy{Factory: w.lab.Factory(), t: w.tester, queue: w.queue, terse: w.terse}}
 	var f elastic.Factory = m.spy
 	if w.polled {
 		f = struct {
@@ -262,7 +320,7 @@ func (w *world) master(policy elastic.Policy) *master {
 	result := make(chan error, 1)
 	m.scaler, m.cancel, m.wait = elastic.NewScaler(f, w.queue, policy), cancel, sync.OnceValue(func() error { return <-result })
 	go func() { result <- m.scaler.Run(ctx) }()
-	w.Cleanup(func() { _ = m.wait() })
+	w.Cleanup(func() { _ = m.quit() })
 	synctest.Wait()
 	return m
 }

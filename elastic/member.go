@@ -1,6 +1,12 @@
 package elastic
 
-import "time"
+import (
+	"errors"
+	"time"
+)
+
+// noticeLag is how long a host may have been silent before its nodes show as Unknown.
+const noticeLag = time.Minute
 
 // order is one node to create.
 type order struct {
@@ -8,6 +14,25 @@ type order struct {
 	reason, ask Request
 	// expected is the guess at its resources.
 	expected Resources
+	// floor is set on a node that is for a minimum, and so has no request of its own.
+	floor bool
+	// probe is set if the last start for such a request failed.
+	probe bool
+}
+
+// fallback is what to ask for once the Factory has refused ask, if anything. NodeSize lets
+// requests share a node, and must not keep one waiting that would fit by itself.
+func (o order) fallback(refusal error) (Request, bool) {
+	smaller := o.reason
+	switch {
+	case errors.Is(refusal, ErrUnsatisfiable):
+	case errors.Is(refusal, ErrNoCapacity) && !o.floor:
+		// NodeSize's hosts and labels are no size: they only have to be waited for.
+		smaller.Hosts, smaller.Labels = o.ask.Hosts, o.ask.Labels
+	default:
+		return Request{}, false
+	}
+	return smaller, shapeOf(smaller) != shapeOf(o.ask)
 }
 
 // member is a node with what the Scaler knows of it. A Create that has not returned is a member
@@ -25,6 +50,8 @@ type member struct {
 	absentSince, idleSince time.Time
 	// busyAt is when it last had work. lostAt is when it became Unknown.
 	busyAt, lostAt time.Time
+	// spareAt is when it was last beyond the number of nodes that the queue counts.
+	spareAt time.Time
 
 	cordoned, retired bool
 	// inCall is set while the queue or the Factory is being called about it, and leaving
@@ -36,6 +63,21 @@ type member struct {
 // writtenOff reports whether the node must have stopped itself by now.
 func (m *member) writtenOff(now time.Time) bool {
 	return m.State == Unknown && m.Expiry > 0 && now.Sub(m.lostAt) >= m.Expiry
+}
+
+// spareWhenLost reports whether an unknown node can be taken to have none of the queue's work.
+func (m *member) spareWhenLost() bool {
+	return m.State == Unknown && !m.load.Busy && !m.spareAt.IsZero() && m.lostAt.Sub(m.spareAt) < noticeLag
+}
+
+// oversized reports whether the node was asked to be larger than a node of the floor.
+func (m *member) oversized(size Request) bool {
+	if m.order == nil {
+		return false
+	}
+	ask := m.order.ask
+	return max(ask.CPU, ask.MaxCPU) > max(size.CPU, size.MaxCPU, 1) || ask.GPU > size.GPU ||
+		ask.Memory > size.Memory || ask.Scratch > size.Scratch || (ask.Exclusive && !size.Exclusive)
 }
 
 func (m *member) going() bool { return m.leaving || m.retired || m.State == Stopping }

@@ -11,7 +11,7 @@ import (
 
 // Policy bounds a [Scaler]. The zero value follows the queue from no node to as many as fit.
 type Policy struct {
-	// MinNodes are kept even when idle.
+	// MinNodes are kept even when idle, unless they are in the way of a waiting request.
 	MinNodes int
 	// MaxNodes, unless zero, bounds the nodes that are starting, running, stopping or unknown.
 	MaxNodes int
@@ -20,7 +20,8 @@ type Policy struct {
 	// MaxStarts, unless zero, bounds the nodes that one Run ever starts, failed ones included.
 	MaxStarts int
 	// NodeSize is the least that each new node asks for, so that small requests share a node.
-	// A larger request gets a larger node. By default a node asks for what one request does.
+	// A larger request gets a larger node, and one that finds no room at this size gets a node
+	// of its own size. By default a node asks for what one request does.
 	NodeSize Request
 
 	// IdleTimeout is how long a node goes unneeded before it is stopped. The default is a minute.

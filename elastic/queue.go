@@ -17,6 +17,7 @@ type Queue interface {
 	// Retire is asked before a node is shut down. Either the node has no work, and gets none
 	// from now on, even if it joins only later; or the result is [ErrBusy] and nothing changes.
 	// The check and the change are one step, so that no task is handed out between them.
+	// The promise ends with the node: a Factory may give its id to a later one.
 	Retire(ctx context.Context, id NodeID) error
 }
 
@@ -54,9 +55,9 @@ type Cordoner interface {
 	Cordon(ctx context.Context, id NodeID) error
 }
 
-// Rejecter is a Queue that wants to know of requests that no host could ever hold.
+// Rejecter is a Queue that wants to know of requests that are invalid, or that no host could ever hold.
 type Rejecter interface {
-	// Reject is told of such a request, with the Factory's [ErrUnsatisfiable]. If the request
+	// Reject is told of such a request, with an [ErrUnsatisfiable]. If the request
 	// goes on waiting, it is tried and rejected again now and then.
 	Reject(ctx context.Context, req Request, cause error)
 }

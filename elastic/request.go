@@ -34,13 +34,22 @@ type Request struct {
 
 // Validate reports what makes the request meaningless on any host.
 func (r Request) Validate() error {
+	if err := r.malformed(); err != nil {
+		return err
+	}
+	if r.GPU == 0 && (r.GPUMemory > 0 || r.GPUShare > 1) {
+		return errors.New("GPU memory and GPU sharing need a request for at least one GPU")
+	}
+	return nil
+}
+
+// malformed reports the faults that remain whatever a Factory puts in the fields that are zero.
+func (r Request) malformed() error {
 	switch {
 	case r.CPU < 0 || r.MaxCPU < 0 || r.Memory < 0 || r.Scratch < 0 || r.GPU < 0 || r.GPUMemory < 0 || r.GPUShare < 0:
 		return errors.New("a request cannot hold a negative amount")
 	case r.MaxCPU != 0 && r.MaxCPU < r.CPU:
 		return fmt.Errorf("the CPU range %d-%d runs backwards", r.CPU, r.MaxCPU)
-	case r.GPU == 0 && (r.GPUMemory > 0 || r.GPUShare > 1):
-		return errors.New("GPU memory and GPU sharing need a request for at least one GPU")
 	}
 	return nil
 }

@@ -30,6 +30,12 @@ type roster struct {
 	// ended keeps late news from bringing a node back.
 	ended    map[NodeID]ending
 	setbacks map[shape]setback
+	// lastStep, clearing and futilities are as in a situation.
+	lastStep   tick
+	clearing   *clearing
+	futilities map[shape]futility
+	// worked is set once any node has been seen running.
+	worked bool
 
 	// silent holds the hosts that the latest list lacked.
 	silent           []string
@@ -46,12 +52,19 @@ type entry struct {
 }
 
 type ending struct {
-	heard tick
-	at    time.Time
+	// known is when the node was first heard of, and heard when its end was.
+	known, heard tick
+	at           time.Time
 }
 
 func newRoster(policy Policy) *roster {
-	return &roster{policy: policy, nodes: map[NodeID]*entry{}, ended: map[NodeID]ending{}, setbacks: map[shape]setback{}}
+	return &roster{
+		policy:     policy,
+		nodes:      map[NodeID]*entry{},
+		ended:      map[NodeID]ending{},
+		setbacks:   map[shape]setback{},
+		futilities: map[shape]futility{},
+	}
 }
 
 func (r *roster) tick() tick {
@@ -61,6 +74,9 @@ func (r *roster) tick() tick {
 
 // listed takes in a list that was asked for at began. Whatever was heard since is newer.
 func (r *roster) listed(nodes []Node, silent []string, began tick) {
+	if slices.ContainsFunc(r.silent, func(host string) bool { return !slices.Contains(silent, host) }) {
+		r.hostReturned()
+	}
 	r.silent = silent
 	shown := map[NodeID]bool{}
 	for _, node := range nodes {
@@ -85,11 +101,25 @@ func (r *roster) listed(nodes []Node, silent []string, began tick) {
 	}
 }
 
+// hostReturned forgets the refusals that the host's silence may have caused.
+func (r *roster) hostReturned() {
+	r.roomMayHaveFreed()
+	for key, f := range r.futilities {
+		// The length of the rest is kept, so that a host which comes and goes resets no back-off.
+		f.until = time.Now()
+		r.futilities[key] = f
+	}
+}
+
 func (r *roster) happened(event Event) {
 	if _, ended := r.ended[event.Node.ID]; ended {
 		return
 	}
 	e := r.nodes[event.Node.ID]
+	if e != nil && !event.Node.Started.IsZero() && event.Node.Started.Before(e.Started) {
+		// It is late news of an earlier node that had the same id.
+		return
+	}
 	if event.Kind == NodeExited {
 		r.gone(event.Node)
 	} else if e == nil || event.Kind != NodeStarted {
@@ -110,6 +140,7 @@ func (r *roster) saw(node Node) *entry {
 			r.policy.Logger.Warn("lost contact with node "+string(node.ID), "expiry", node.Expiry)
 		}
 	}
+	r.worked = r.worked || node.State == Running
 	e.Node, e.heard, r.expiry = node, r.tick(), max(r.expiry, node.Expiry)
 	return e
 }
@@ -118,12 +149,17 @@ func (r *roster) saw(node Node) *entry {
 func (r *roster) gone(node Node) {
 	e := r.nodes[node.ID]
 	delete(r.nodes, node.ID)
-	r.ended[node.ID] = ending{r.tick(), time.Now()}
+	end := ending{heard: r.tick(), at: time.Now()}
+	end.known = cmp.Or(r.ended[node.ID].known, end.heard)
+	if e != nil {
+		end.known = e.seq
+	}
+	r.ended[node.ID] = end
 	if e == nil || (e.order == nil && r.mayBeCreating(e)) {
 		return
 	}
 	// What it held may be just what a request lacked.
-	maps.DeleteFunc(r.setbacks, func(_ shape, s setback) bool { return s.full })
+	r.roomMayHaveFreed()
 	if e.going() {
 		return
 	}
@@ -151,7 +187,12 @@ func (r *roster) launched(o order) *entry {
 }
 
 func (r *roster) created(c *entry, node Node) {
+	if earlier := r.nodes[node.ID]; earlier != nil && earlier.seq < c.seq {
+		// The id has recurred, and nothing that is known of its last owner holds for this node.
+		r.gone(earlier.Node)
+	}
 	r.forget(c)
+	r.startedFor(c, node.Host)
 	if ask := c.order.ask; ask.MaxCPU > ask.CPU {
 		r.rangeCPU = node.Resources.CPU
 	}
@@ -163,7 +204,7 @@ func (r *roster) created(c *entry, node Node) {
 			r.setbacks[key] = s
 		}
 	}
-	if r.ended[node.ID].heard > c.seq {
+	if r.ended[node.ID].known > c.seq {
 		r.policy.Logger.Warn("node " + string(node.ID) + " ended as soon as it was ready")
 		r.setBack(c, nil)
 		return
@@ -182,12 +223,21 @@ func (r *roster) failed(c *entry, err error) bool {
 	} else {
 		r.forget(c)
 	}
-	if errors.Is(err, ErrNoCapacity) || errors.Is(err, ErrUnsatisfiable) {
+	if errors.Is(err, ErrNoCapacity) || errors.Is(err, ErrUnsatisfiable) || errors.Is(err, ErrUnusable) {
 		r.starts--
 	}
+	r.failedFor(c)
 	before := r.setbacks[shapeOf(c.order.reason)]
 	after := r.setBack(c, err)
 	return after.at != before.at && (!before.full || !after.full)
+}
+
+// shrunk records that a Create now asks for less, so that the requests which no longer fit on
+// its node get their own.
+func (r *roster) shrunk(c *entry, ask Request) {
+	o := *c.order
+	o.ask, o.expected = ask, expectedOf(ask, r.rangeCPU)
+	c.order, c.Resources = &o, o.expected
 }
 
 func (r *roster) forget(c *entry) {

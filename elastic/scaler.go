@@ -24,11 +24,14 @@ const (
 	relistEvery = 10
 	// unseenWait is the default AdoptTimeout where nothing suggests an earlier master.
 	unseenWait = 30 * time.Second
+	// repairTime is how long a Factory that has worked may be unusable, as while its program is rebuilt.
+	repairTime = 5 * time.Minute
 )
 
 // Scaler keeps a Factory's nodes in step with a Queue. It packs the waiting requests, largest
-// first, onto what is free or still starting, and creates nodes for what is left over. It stops
-// only nodes that the queue has retired, and it takes all of the Factory's nodes for its own.
+// first, onto what is free or still starting, and creates nodes for what is left over. Idle nodes
+// that are in the way of a request are stopped at once. It stops only nodes that the queue has
+// retired, and it takes all of the Factory's nodes for its own.
 type Scaler struct {
 	factory Factory
 	queue   Queue
@@ -52,8 +55,9 @@ func (s *Scaler) Wake() {
 }
 
 // Run adopts the nodes of an earlier master, if the Factory is an [Adopter], and follows the
-// queue until ctx ends. It returns ctx's error, [ErrSuperseded], [ErrMaxStarts], a fault in the
-// policy, or the failure to list any node at the outset. All else it logs and tries again.
+// queue until ctx ends. It returns ctx's error, [ErrSuperseded], [ErrMaxStarts], [ErrUnusable],
+// a fault in the policy, or the failure to list any node at the outset. All else it logs and tries
+// again. Once a node has run, an ErrUnusable from Create ends Run only if it lasts for five minutes.
 //
 // When Run returns, the starts under way have been cancelled, and the other nodes run on, so
 // that a master that restarts loses no work. They end with their lease, or by [ShutdownAll].
@@ -67,7 +71,7 @@ func (s *Scaler) Run(ctx context.Context) error {
 	defer s.running.Store(false)
 
 	policy := s.policy.withDefaults()
-	r := &run{factory: s.factory, queue: s.queue, roster: newRoster(policy), news: make(chan func() error), complaints: map[string]string{}}
+	r := &run{factory: s.factory, queue: s.queue, roster: newRoster(policy), news: make(chan func()), complaints: map[string]string{}}
 	ctx, cancel := context.WithCancel(ctx)
 	defer r.calls.Wait()
 	defer cancel()
@@ -92,7 +96,7 @@ type run struct {
 	factory Factory
 	queue   Queue
 	calls   sync.WaitGroup
-	news    chan func() error
+	news    chan func()
 
 	watching, listing bool
 	listedAt          time.Time
@@ -101,6 +105,10 @@ type run struct {
 	thawAt  time.Time
 	// complaints holds the last warning on each subject.
 	complaints map[string]string
+	// unusableSince and unusableAt are the first and the latest of a row of such starts, or zero.
+	unusableSince, unusableAt time.Time
+	// fatal, once set, ends Run.
+	fatal error
 }
 
 func (r *run) adopt(ctx context.Context) error {
@@ -137,6 +145,15 @@ func (r *run) step(ctx context.Context) error {
 	for _, id := range p.needed {
 		r.nodes[id].idleSince = s.now
 	}
+	for _, id := range p.spare {
+		if e := r.nodes[id]; e != nil {
+			e.spareAt = s.now
+		}
+	}
+	r.planned(p)
+	for _, req := range p.reject {
+		r.rejectMalformed(ctx, req)
+	}
 	for _, id := range p.cordon {
 		r.cordon(ctx, r.nodes[id])
 	}
@@ -171,8 +188,9 @@ func (r *run) await(ctx context.Context, wake <-chan struct{}) error {
 			return nil
 		case <-wake:
 		case apply := <-r.news:
-			if err := apply(); err != nil {
-				return err
+			apply()
+			if r.fatal != nil {
+				return r.fatal
 			}
 		}
 		if !roused {

@@ -9,14 +9,12 @@ import (
 
 // tell has Run's goroutine apply a call's result. An err that is ErrSuperseded ends Run instead.
 func (r *run) tell(ctx context.Context, err error, apply func()) {
-	news := func() error {
+	news := func() {
 		if errors.Is(err, ErrSuperseded) {
-			return err
-		}
-		if ctx.Err() == nil {
+			r.fatal = err
+		} else if ctx.Err() == nil {
 			apply()
 		}
-		return nil
 	}
 	select {
 	case r.news <- news:
@@ -54,35 +52,13 @@ func (r *run) relist(ctx context.Context) {
 		silent, err := silentHosts(err)
 		r.tell(ctx, err, func() {
 			r.listing = false
+			if errors.Is(err, ErrUnusable) {
+				r.fatal = err
+				return
+			}
 			if r.complain(ctx, "cannot list the nodes", err); err == nil {
 				r.listed(nodes, silent, began)
 				r.unheard = slices.DeleteFunc(r.unheard, func(host string) bool { return !slices.Contains(silent, host) })
-			}
-		})
-	})
-}
-
-func (r *run) start(ctx context.Context, o order) {
-	c, log := r.launched(o), r.policy.Logger
-	r.calls.Go(func() {
-		node, err := r.factory.Create(ctx, o.ask)
-		if errors.Is(err, ErrUnsatisfiable) && shapeOf(o.ask) != shapeOf(o.reason) {
-			// The hosts that suit the request may all be smaller than NodeSize.
-			node, err = r.factory.Create(ctx, o.reason)
-		}
-		r.tell(ctx, err, func() {
-			switch {
-			case err == nil:
-				log.InfoContext(ctx, "started node "+string(node.ID))
-				r.created(c, node)
-			case !r.failed(c, err):
-			case errors.Is(err, ErrNoCapacity):
-				log.InfoContext(ctx, "waiting for room: "+err.Error())
-			default:
-				log.WarnContext(ctx, "cannot start a node: "+err.Error())
-				if rejecter, ok := r.queue.(Rejecter); ok && errors.Is(err, ErrUnsatisfiable) {
-					r.calls.Go(func() { rejecter.Reject(ctx, o.reason, err) })
-				}
 			}
 		})
 	})
@@ -148,7 +124,7 @@ func (r *run) shutDown(ctx context.Context, e *entry) {
 	r.calls.Go(func() {
 		err := r.factory.Shutdown(ctx, node.ID)
 		r.tell(ctx, err, func() {
-			if r.endCall(ctx, e, "cannot stop a node", err); err == nil {
+			if r.endCall(ctx, e, "cannot stop a node", err); err == nil && r.nodes[node.ID] == e {
 				r.gone(node)
 			}
 		})

@@ -14,9 +14,15 @@ type setback struct {
 	wait  time.Duration
 	// probing allows one Create at a time, until one succeeds.
 	probing bool
-	// full is set when only capacity was lacking.
-	full bool
+	// full is set when only capacity was lacking, and faulty when a start was tried and went
+	// wrong. With neither, no host could hold the request.
+	full, faulty bool
+	// judge is the refusal, if that can tell which nodes are in the way.
+	judge roomJudge
 }
+
+// longestBackoff is in units of Policy.Backoff.
+const longestBackoff = 60
 
 // forgetAfter drops a setback whose request has not been tried again.
 const forgetAfter = 5 * time.Minute
@@ -28,12 +34,32 @@ func (s setback) after(err error, launched, at tick, now time.Time, backoff time
 	if launched < s.at && !graver {
 		return s
 	}
-	wait := min(max(2*s.wait, backoff), 60*backoff)
+	wait := min(max(2*s.wait, backoff), longestBackoff*backoff)
 	switch {
 	case errors.Is(err, ErrUnsatisfiable):
-		wait = 60 * backoff
+		wait = longestBackoff * backoff
 	case full:
 		wait = min(wait, 10*backoff)
 	}
-	return setback{at: at, until: now.Add(wait), wait: wait, probing: true, full: full}
+	return setback{
+		at:      at,
+		until:   now.Add(wait),
+		wait:    wait,
+		probing: true,
+		full:    full,
+		faulty:  !full && !errors.Is(err, ErrUnsatisfiable),
+		judge:   judgeOf(err),
+	}
+}
+
+// judgeOf returns nil unless the refusal can tell, for every host, which nodes are in the way.
+func judgeOf(refusal error) roomJudge {
+	if joint, ok := errors.AsType[*jointRefusalError](refusal); ok && !joint.allJudge {
+		return nil
+	}
+	var judge roomJudge
+	if errors.As(refusal, &judge) {
+		return judge
+	}
+	return nil
 }

@@ -25,7 +25,7 @@ func (l *Lab) Factory() *Factory { return &Factory{lab: l} }
 // Create starts a node, and returns after the lab's start delay.
 func (f *Factory) Create(ctx context.Context, req elastic.Request) (elastic.Node, error) {
 	if err := req.Validate(); err != nil {
-		return elastic.Node{}, err
+		return elastic.Node{}, fmt.Errorf("%w: %w", elastic.ErrUnsatisfiable, err)
 	}
 	unlock := f.lab.lock()
 	delay, failure := f.lab.startDelay, f.lab.startErr

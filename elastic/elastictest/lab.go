@@ -137,11 +137,7 @@ func (l *Lab) on(m *machine) []*record {
 }
 
 func (l *Lab) admit(req elastic.Request) (*record, error) {
-	refusal := elastic.ErrUnsatisfiable
 	for _, m := range l.hosts {
-		if _, ever := m.grant(req, nil); ever {
-			refusal = elastic.ErrNoCapacity
-		}
 		granted, fits := m.grant(req, l.on(m))
 		if !fits || m.down || m.draining {
 			continue
@@ -154,7 +150,7 @@ func (l *Lab) admit(req elastic.Request) (*record, error) {
 		l.records[r.node.ID], l.live = r, append(l.live, r)
 		return r, nil
 	}
-	return nil, fmt.Errorf("%v: %w", req, refusal)
+	return nil, l.refuse(req)
 }
 
 func (l *Lab) end(r *record, cause string) {

@@ -1,0 +1,85 @@
+package elastic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+func (r *run) start(ctx context.Context, o order) {
+	c := r.launched(o)
+	r.calls.Go(func() {
+		node, err := r.create(ctx, c, o)
+		r.tell(ctx, err, func() {
+			r.noteUsability(err)
+			if err != nil {
+				r.startFailed(ctx, c, err)
+				return
+			}
+			r.policy.Logger.InfoContext(ctx, "started node "+string(node.ID))
+			r.created(c, node)
+		})
+	})
+}
+
+// create asks for the order's node and, if there is no room for that, for a smaller one.
+func (r *run) create(ctx context.Context, c *entry, o order) (Node, error) {
+	node, refusal := r.factory.Create(ctx, o.ask)
+	smaller, ok := o.fallback(refusal)
+	if !ok {
+		return node, refusal
+	}
+	r.tell(ctx, nil, func() { r.shrunk(c, smaller) })
+	node, err := r.factory.Create(ctx, smaller)
+	if errors.Is(err, ErrUnsatisfiable) && errors.Is(refusal, ErrNoCapacity) {
+		// A Factory's defaults can make the bare request the larger of the two.
+		return node, refusal
+	}
+	return node, err
+}
+
+func (r *run) startFailed(ctx context.Context, c *entry, err error) {
+	news := r.failed(c, err)
+	switch {
+	case !news || r.fatal != nil:
+	case errors.Is(err, ErrNoCapacity):
+		r.policy.Logger.InfoContext(ctx, "waiting for room: "+err.Error())
+	case errors.Is(err, ErrUnsatisfiable):
+		r.reject(ctx, c.order.reason, err)
+	default:
+		r.policy.Logger.WarnContext(ctx, "cannot start a node: "+err.Error())
+	}
+}
+
+// noteUsability ends Run if the Factory has never worked, or has been beyond use for too long.
+func (r *run) noteUsability(err error) {
+	now := time.Now()
+	if !errors.Is(err, ErrUnusable) {
+		r.unusableSince, r.unusableAt = time.Time{}, time.Time{}
+		return
+	}
+	// While no node was wanted, the fault may have come and gone unseen.
+	if now.Sub(r.unusableAt) > longestBackoff*r.policy.Backoff+r.policy.Interval+repairTime {
+		r.unusableSince = now
+	}
+	r.unusableAt = now
+	if !r.worked || now.Sub(r.unusableSince) >= repairTime {
+		r.fatal = err
+	}
+}
+
+// rejectMalformed takes no place and asks no Factory, so that it also works while the pool is full.
+func (r *run) rejectMalformed(ctx context.Context, req Request) {
+	err := fmt.Errorf("%w: %w", ErrUnsatisfiable, req.malformed())
+	key, now := shapeOf(req), r.tick()
+	r.setbacks[key] = r.setbacks[key].after(err, now, now, time.Now(), r.policy.Backoff)
+	r.reject(ctx, req, err)
+}
+
+func (r *run) reject(ctx context.Context, req Request, cause error) {
+	r.policy.Logger.WarnContext(ctx, "cannot start a node: "+cause.Error())
+	if rejecter, ok := r.queue.(Rejecter); ok {
+		r.calls.Go(func() { rejecter.Reject(ctx, req, cause) })
+	}
+}
