@@ -27,7 +27,8 @@ type Factory interface {
 // Adopter is a Factory whose nodes can outlive their master.
 type Adopter interface {
 	// Adopt takes over the nodes that an earlier master of the same worker left, and
-	// returns them as Nodes does. From then on that master gets [ErrSuperseded].
+	// returns them as Nodes does. From then on that master gets [ErrSuperseded]. A node that it
+	// was starting may be taken over too, and then stays even if its Create is cancelled.
 	Adopt(ctx context.Context) ([]Node, error)
 }
 

@@ -138,3 +138,14 @@ func TestNodesThatOnlyTheQueueCanSeeAreNotDuplicated(t *testing.T) {
 		assert.Equal(w, 1, m.created())
 	})
 }
+
+func TestAStartThatWasAdoptedOutlivesItsMaster(t *testing.T) {
+	inWorlds(t, func(w *world) {
+		older := w.master(elastic.Policy{MinNodes: 1})
+		newer := w.master(elastic.Policy{MinNodes: 1})
+		assert.ErrorIs(w, older.wait(), elastic.ErrSuperseded)
+		w.pass(time.Minute)
+		assert.Equal(w, "a", w.hosts())
+		assert.Zero(w, newer.created())
+	})
+}

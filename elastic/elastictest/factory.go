@@ -34,12 +34,23 @@ func (f *Factory) Create(ctx context.Context, req elastic.Request) (elastic.Node
 	if err != nil {
 		return elastic.Node{}, err
 	}
+	readyAt := time.Now().Add(delay)
 	select {
 	case <-time.After(delay):
 	case <-r.ended:
 	case <-ctx.Done():
 	}
+	if ctx.Err() != nil && f.isSuperseded() {
+		// The node is the successor's now, and its start goes on without this master.
+		time.AfterFunc(time.Until(readyAt), func() { _, _ = f.finish(r, failure) })
+		return elastic.Node{}, ctx.Err()
+	}
 	return f.finish(r, cmp.Or(ctx.Err(), failure))
+}
+
+func (f *Factory) isSuperseded() bool {
+	defer f.lab.lock()()
+	return f.superseded
 }
 
 func (f *Factory) admit(ctx context.Context, req elastic.Request) (*record, error) {

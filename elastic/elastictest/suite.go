@@ -45,6 +45,7 @@ func Run(t *testing.T, open func(t *testing.T, host Host) Subject) {
 		{"a Create that is cancelled beforehand leaves no node", checkCancelledEarly},
 		{"a Create that is cancelled midway leaves no node", checkCancelledMidway},
 		{"Adopt takes the nodes over and supersedes their master", checkAdoption},
+		{"a superseded master is refused at its very next call", checkFencing},
 		{"Watch reports each node's life in order", checkWatch},
 	} {
 		t.Run(check.name, func(t *testing.T) {

@@ -36,6 +36,22 @@ func checkAdoption(t *trial) {
 	t.same(t.nodes(t.Rival))
 }
 
+// checkFencing gives the earlier master no other call in which to hear of the adoption.
+func checkFencing(t *trial) {
+	adopter, ok := t.Rival.(elastic.Adopter)
+	if !ok {
+		t.Skip("the Subject has no Rival that is an Adopter")
+	}
+	node := t.create(elastic.Request{})
+	if _, err := adopter.Adopt(t.ctx()); err != nil {
+		t.Fatalf("Adopt: %v", err)
+	}
+	if err := t.Factory.Shutdown(t.ctx(), node.ID); !errors.Is(err, elastic.ErrSuperseded) {
+		t.Errorf("the earlier master's Shutdown returned %v; want ErrSuperseded", err)
+	}
+	t.same(t.nodes(t.Rival), node)
+}
+
 func checkWatch(t *trial) {
 	watcher, ok := t.Factory.(elastic.Watcher)
 	if !ok {

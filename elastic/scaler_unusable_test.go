@@ -1,0 +1,76 @@
+package elastic_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/pool/pool/elastic"
+)
+
+// unusable is a Factory whose worker's files are missing at times.
+type unusable struct {
+	elastic.Factory
+	now func() bool
+}
+
+func (u unusable) Create(ctx context.Context, req elastic.Request) (elastic.Node, error) {
+	if u.now() {
+		return elastic.Node{}, elastic.ErrUnusable
+	}
+	return u.Factory.Create(ctx, req)
+}
+
+func TestAFactoryThatHasNeverWorkedEndsRunAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, began := newWorld(t), time.Now()
+		f := unusable{w.lab.Factory(), func() bool { return true }}
+		assert.ErrorIs(t, runFor(t, time.Hour, f, w.queue, elastic.Policy{MinNodes: 1}), elastic.ErrUnusable)
+		assert.ErrorIs(t, runFor(t, time.Hour, elastic.Compose(f, f), w.queue, elastic.Policy{MinNodes: 1}), elastic.ErrUnusable)
+		assert.Less(t, time.Since(began), time.Second)
+	})
+}
+
+func TestAFactoryThatHasWorkedEndsRunOnlyIfItStaysUnusable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, began := newWorld(t), time.Now()
+		f := unusable{w.lab.Factory(), func() bool {
+			minute := time.Since(began).Minutes()
+			return (minute > 9 && minute < 13) || minute > 19
+		}}
+		for _, minute := range []time.Duration{0, 10, 20} {
+			time.AfterFunc(minute*time.Minute, func() { w.queue.submit(1, oneCPU, time.Second) })
+		}
+		assert.ErrorIs(t, runFor(t, time.Hour, f, w.queue, elastic.Policy{}), elastic.ErrUnusable)
+		assert.Equal(t, 2, w.queue.finished())
+		assert.InDelta(t, 25.5, time.Since(began).Minutes(), 0.6)
+	})
+}
+
+func TestAnInvalidRequestIsRejectedEvenWhileThePoolIsFull(t *testing.T) {
+	inWorlds(t, func(w *world) {
+		m := w.master(elastic.Policy{MinNodes: 1, MaxNodes: 1, NodeSize: fourCPUs})
+		w.pass(10 * time.Second)
+		invalid := []elastic.Request{{CPU: -1}, {CPU: 2, MaxCPU: 1}}
+		for _, req := range invalid {
+			w.queue.submit(3, req, time.Second)
+		}
+		w.pass(30 * time.Second)
+		w.queue.with(func() { assert.ElementsMatch(w, invalid, w.queue.rejected) })
+		assert.Equal(w, 1, w.logged("negative amount"))
+		assert.Equal(w, 1, m.created())
+	})
+}
+
+func TestARequestThatOnlyTheFactoryCanJudgeIsRejectedByIt(t *testing.T) {
+	inWorlds(t, func(w *world) {
+		noCard := elastic.Request{GPUMemory: elastic.GiB}
+		w.queue.submit(1, noCard, time.Second)
+		w.master(elastic.Policy{})
+		w.pass(30 * time.Second)
+		w.queue.with(func() { assert.Equal(w, []elastic.Request{noCard}, w.queue.rejected) })
+	})
+}
