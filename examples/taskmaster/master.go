@@ -44,7 +44,7 @@ func master(ctx context.Context, configFile string, policy elastic.Policy) error
 	factory := pool.Factory(self)
 
 	q, results := &queue{closed: map[elastic.NodeID]bool{}}, make(chan result)
-	scaler := elastic.NewScaler(factory, q, policy)
+	scaler := elastic.NewScaler(reopener{factory, q}, q, policy)
 	ctx, end := context.WithCancelCause(ctx)
 	var parts sync.WaitGroup
 	parts.Go(func() { accept(ctx, listener, q, results) })

@@ -16,7 +16,7 @@ type queue struct {
 	waiting []task
 	// workers are oldest first. Filling them in that order lets the youngest fall idle.
 	workers []*worker
-	// closed nodes get no more tasks, even if they call again.
+	// closed nodes get no more tasks, even if they call again, until their id is another node's.
 	closed map[elastic.NodeID]bool
 }
 
@@ -91,3 +91,6 @@ func (q *queue) Cordon(_ context.Context, id elastic.NodeID) error {
 	q.change(func() { q.closed[id] = true })
 	return nil
 }
+
+// reopen is for an id whose node has ended. A host may give it to a later node.
+func (q *queue) reopen(id elastic.NodeID) { q.change(func() { delete(q.closed, id) }) }
