@@ -37,6 +37,7 @@ type node struct {
 	tunnel         chan net.Conn
 	// dismissed ends the lingering.
 	dismissed chan struct{}
+	outages   outages
 
 	// Only the main goroutine changes these.
 	env      []string

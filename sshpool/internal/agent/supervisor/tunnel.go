@@ -14,7 +14,7 @@ import (
 
 // openTunnel listens for the worker's calls to its master. The supervisor owns the port,
 // so the address outlasts any one connection to the master, and a call made during an
-// outage waits for the next.
+// outage waits for the next, for as long as its client does.
 func (n *node) openTunnel() error {
 	if !n.claim().Tunnel {
 		return nil
@@ -24,6 +24,7 @@ func (n *node) openTunnel() error {
 		return fmt.Errorf("opening the tunnel: %w", err)
 	}
 	n.spec.Vars["POOL_MASTER"] = listener.Addr().String()
+	n.outages.served()
 	go acceptAll(listener, func(conn net.Conn) { n.tunnel <- conn })
 	return nil
 }
@@ -42,16 +43,34 @@ func acceptAll(listener net.Listener, take func(net.Conn)) {
 // handOver gives the worker's next call to an agent.
 func (n *node) handOver(ctx context.Context, agent net.Conn) {
 	defer n.relieveOlderAgents(agent)()
-	select {
-	case <-ctx.Done():
+	conn := n.nextCall(ctx, peerOf(agent).Pid)
+	if conn == nil {
 		_ = sendJSON(agent, response{})
-	case conn := <-n.tunnel:
-		if sendJSON(agent, response{Accepted: true}) != nil {
-			n.tunnel <- conn
-			return
+		return
+	}
+	if sendJSON(agent, response{Accepted: true}) != nil {
+		n.tunnel <- conn
+		return
+	}
+	_ = agent.SetDeadline(time.Time{})
+	wire.Splice(conn, agent)
+}
+
+// nextCall returns nil if no call comes in time. It drops the calls that were given up during an
+// outage: their clients have reported them as failed, and have probably made them again.
+func (n *node) nextCall(ctx context.Context, agent int32) net.Conn {
+	outageEnded := n.outages.asked(agent)
+	defer n.outages.served()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case conn := <-n.tunnel:
+			if !givenUp(conn, outageEnded) {
+				return conn
+			}
+			_ = conn.Close()
 		}
-		_ = agent.SetDeadline(time.Time{})
-		wire.Splice(conn, agent)
 	}
 }
 

@@ -1,0 +1,168 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// shortestOutage is longer than an agent that works takes to ask for the next call.
+const shortestOutage = 2 * time.Second
+
+// outages notes when the tunnel last came back: when another agent took it over, or when an
+// agent asked for a call after none had for too long.
+type outages struct {
+	mu sync.Mutex
+	// agent is the pid of the last to ask, and servedAt is when it was last waiting for a call.
+	agent    int32
+	servedAt time.Time
+	endedAt  time.Time
+}
+
+// asked notes that an agent waits for a call, and returns when the last outage ended.
+func (o *outages) asked(agent int32) time.Time {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	now := time.Now()
+	if (o.agent != 0 && o.agent != agent) || now.Sub(o.servedAt) > shortestOutage {
+		o.endedAt = now
+	}
+	o.agent = agent
+	return o.endedAt
+}
+
+// served notes that the tunnel worked until now.
+func (o *outages) served() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.servedAt = time.Now()
+}
+
+// givenUp reports whether a call was made before the time, and its client has closed it since.
+// In any doubt it is false.
+func givenUp(call net.Conn, madeBefore time.Time) bool {
+	tcp, ok := call.(*net.TCPConn)
+	if !ok || madeBefore.IsZero() {
+		return false
+	}
+	info, err := tcpInfo(tcp)
+	if err != nil {
+		return false
+	}
+	// Nothing has been sent to the client yet, so this counts from when it connected.
+	madeAt := time.Now().Add(-time.Duration(info.Last_data_sent) * time.Millisecond)
+	if madeAt.After(madeBefore) {
+		return false
+	}
+	return info.State == unix.BPF_TCP_CLOSE || clientHasClosed(tcp)
+}
+
+func tcpInfo(conn *net.TCPConn) (info *unix.TCPInfo, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	failure := raw.Control(func(fd uintptr) { info, err = unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO) })
+	return info, errors.Join(failure, err)
+}
+
+// clientHasClosed tells a client that has gone from one that has only finished writing and waits
+// for its reply. Both look the same on the connection, but the client's socket is on this machine,
+// and only in the second case does a process still have it.
+func clientHasClosed(conn *net.TCPConn) bool {
+	own, ownOK := conn.LocalAddr().(*net.TCPAddr)
+	client, clientOK := conn.RemoteAddr().(*net.TCPAddr)
+	if !ownOK || !clientOK {
+		return false
+	}
+	// A kernel that cannot look sockets up says of each that it does not exist.
+	if inode, err := socketInode(own.AddrPort(), client.AddrPort()); err != nil || inode == 0 {
+		return false
+	}
+	inode, err := socketInode(client.AddrPort(), own.AddrPort())
+	return errors.Is(err, unix.ENOENT) || (err == nil && inode == 0)
+}
+
+// inetDiagSockID, inetDiagRequest and inetDiagReply are as in sock_diag(7), behind their netlink header.
+type (
+	inetDiagSockID struct {
+		LocalPort, RemotePort [2]byte
+		Local, Remote         [16]byte
+		Interface             uint32
+		Cookie                [2]uint32
+	}
+	inetDiagRequest struct {
+		Header                   unix.NlMsghdr
+		Family, Protocol, Ext, _ uint8
+		States                   uint32
+		ID                       inetDiagSockID
+	}
+	inetDiagReply struct {
+		Header                        unix.NlMsghdr
+		Family, State, Timer, Retrans uint8
+		ID                            inetDiagSockID
+		Expires, Unread, Unsent       uint32
+		UID, Inode                    uint32
+	}
+	netlinkFailure struct {
+		Header unix.NlMsghdr
+		// Errno is negative.
+		Errno int32
+	}
+)
+
+// socketInode finds a TCP socket over IPv4. Its inode is 0 once no process has it.
+func socketInode(local, remote netip.AddrPort) (uint32, error) {
+	const all = ^uint32(0)
+	request := inetDiagRequest{Family: unix.AF_INET, Protocol: unix.IPPROTO_TCP, States: all}
+	request.Header = unix.NlMsghdr{Len: uint32(binary.Size(request)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST}
+	request.ID.Cookie = [2]uint32{all, all}
+	binary.BigEndian.PutUint16(request.ID.LocalPort[:], local.Port())
+	binary.BigEndian.PutUint16(request.ID.RemotePort[:], remote.Port())
+	copy(request.ID.Local[:], local.Addr().Unmap().AsSlice())
+	copy(request.ID.Remote[:], remote.Addr().Unmap().AsSlice())
+
+	answer, err := askSockDiag(request)
+	if err != nil {
+		return 0, err
+	}
+	var failure netlinkFailure
+	if _, err := binary.Decode(answer, binary.NativeEndian, &failure); err != nil {
+		return 0, err
+	}
+	if failure.Header.Type == unix.NLMSG_ERROR {
+		return 0, unix.Errno(-failure.Errno)
+	}
+	var reply inetDiagReply
+	_, err = binary.Decode(answer, binary.NativeEndian, &reply)
+	return reply.Inode, err
+}
+
+// askSockDiag does not block: the kernel has queued its answer by the time the request is written.
+func askSockDiag(request inetDiagRequest) ([]byte, error) {
+	message, err := binary.Append(nil, binary.NativeEndian, request)
+	if err != nil {
+		return nil, err
+	}
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if _, err := unix.Write(fd, message); err != nil {
+		return nil, err
+	}
+	answer := make([]byte, 1024)
+	n, err := unix.Read(fd, answer)
+	if err != nil {
+		return nil, err
+	}
+	return answer[:n], nil
+}
