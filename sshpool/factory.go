@@ -1,10 +1,8 @@
 package sshpool
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"sync"
 
 	"github.com/pool/pool/deploy"
@@ -22,54 +20,65 @@ type Factory struct {
 	holder *fleet.Holder
 
 	mu sync.Mutex
-	// revision is the worker's as of the last look at its files.
-	revision string
+	// version is the worker's as of the last look at its files, or nil.
+	version *fleet.Version
+	// warned holds the hosts that have been logged as missing from the inventory.
+	warned map[string]bool
 }
 
 // Factory returns the factory for a worker. A fault in the worker shows in Create.
 func (p *Pool) Factory(w deploy.Worker) *Factory {
 	w.Name = fleet.NameOf(w)
-	return &Factory{pool: p, worker: w, holder: p.fleet.NewHolder(w)}
+	return &Factory{pool: p, worker: w, holder: p.fleet.NewHolder(w), warned: map[string]bool{}}
 }
 
 // Create starts a node, and returns when it is ready. The fields that the request leaves
-// zero are taken from the worker's own Request.
+// zero are taken from the worker's own Request. Those of its Hosts that are not in the inventory
+// are left out. A [*ConfigError] is also an [elastic.ErrUnusable] if the worker is at fault, and
+// an [elastic.ErrUnsatisfiable] if the request is.
 func (f *Factory) Create(ctx context.Context, req elastic.Request) (elastic.Node, error) {
-	w := f.worker
-	w.Request = withDefaults(req, w.Request)
-	if err := f.pool.check(w); err != nil {
+	if err := f.closed(); err != nil {
+		return elastic.Node{}, err
+	}
+	w, err := f.workerFor(ctx, req)
+	if err != nil {
 		return elastic.Node{}, err
 	}
 	nodes, err := f.pool.fleet.Start(ctx, fleet.Job{Worker: w, Holder: f.holder, Size: placement.Size{Nodes: 1}})
-	if err != nil {
+	if _, unreadable := errors.AsType[*fleet.InputError](err); unreadable {
+		return elastic.Node{}, alsoError{public(err), elastic.ErrUnusable}
+	} else if err != nil {
 		return elastic.Node{}, public(err)
 	}
 	node := nodes[len(nodes)-1]
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.revision = node.Revision
+	if f.version != nil && !f.version.Matches(node.Claim) {
+		// The files have changed since the last look.
+		f.version = nil
+	}
 	return node.Public(), nil
 }
 
-func withDefaults(req, base elastic.Request) elastic.Request {
-	if req.CPU == 0 && req.MaxCPU == 0 {
-		req.CPU, req.MaxCPU = base.CPU, base.MaxCPU
+// closed fails once the Pool is.
+func (f *Factory) closed() error {
+	if err := f.pool.fleet.Closed(); err != nil {
+		return alsoError{err, elastic.ErrUnusable}
 	}
-	req.Memory, req.Scratch, req.GPU = cmp.Or(req.Memory, base.Memory), cmp.Or(req.Scratch, base.Scratch), cmp.Or(req.GPU, base.GPU)
-	req.GPUMemory, req.GPUShare = cmp.Or(req.GPUMemory, base.GPUMemory), cmp.Or(req.GPUShare, base.GPUShare)
-	if req.Exclusive = req.Exclusive || base.Exclusive; len(req.Hosts) == 0 {
-		req.Hosts = base.Hosts
-	}
-	labels := map[string]string{}
-	maps.Copy(labels, base.Labels)
-	maps.Copy(labels, req.Labels)
-	req.Labels = labels
-	return req
+	return nil
 }
 
 // Nodes lists the live nodes of this owner and worker name, but not those of [Pool.Run].
 func (f *Factory) Nodes(ctx context.Context) ([]elastic.Node, error) {
-	nodes, err := f.holder.Nodes(ctx)
+	return f.list(ctx, f.holder.Nodes)
+}
+
+// list does not pass a closed Pool off as silent hosts, which a Scaler would wait for.
+func (f *Factory) list(ctx context.Context, from func(context.Context) ([]fleet.Node, error)) ([]elastic.Node, error) {
+	nodes, err := from(ctx)
+	if closed := f.closed(); closed != nil {
+		return nil, closed
+	}
 	return f.describe(ctx, nodes...), err
 }
 
@@ -83,9 +92,10 @@ func (f *Factory) Shutdown(ctx context.Context, id elastic.NodeID) error {
 	if err != nil {
 		return err
 	}
-	args := StopOptions{}.args()
-	args.Owner, args.Worker = f.pool.Owner(), f.worker.Name
-	if _, err := f.pool.fleet.Stop(ctx, []fleet.Target{target}, args); !errors.Is(public(err), ErrNoNode) {
+	if err := f.holder.CheckBeforeStopping(ctx, target); err != nil {
+		return err
+	}
+	if err := f.holder.Stop(ctx, []fleet.Target{target}, StopOptions{}.args()); !errors.Is(public(err), ErrNoNode) {
 		return err
 	}
 	return nil
@@ -94,8 +104,7 @@ func (f *Factory) Shutdown(ctx context.Context, id elastic.NodeID) error {
 // Adopt takes over the nodes of this owner and worker name, with their leases and tunnels.
 // Those on a silent host are taken over when it answers.
 func (f *Factory) Adopt(ctx context.Context) ([]elastic.Node, error) {
-	nodes, err := f.holder.Adopt(ctx)
-	return f.describe(ctx, nodes...), err
+	return f.list(ctx, f.holder.Adopt)
 }
 
 // Watch reports events as the hosts announce them. A node that starts and ends within a
@@ -109,13 +118,13 @@ func (f *Factory) Watch(ctx context.Context, report func(elastic.Event)) error {
 func (f *Factory) describe(ctx context.Context, nodes ...fleet.Node) []elastic.Node {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.revision == "" && len(nodes) > 0 && f.worker.Validate() == nil {
+	if f.version == nil && len(nodes) > 0 && f.worker.Validate() == nil {
 		// Files that cannot be read fail the next Create, and mark no node as outdated.
-		f.revision, _ = f.pool.fleet.Revision(ctx, f.worker)
+		f.version, _ = f.pool.fleet.Version(ctx, f.worker)
 	}
 	described := fleet.Public(nodes)
 	for i := range described {
-		described[i].Outdated = f.revision != "" && nodes[i].Revision != f.revision
+		described[i].Outdated = f.version != nil && !f.version.Matches(nodes[i].Claim)
 	}
 	return described
 }

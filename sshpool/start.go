@@ -62,9 +62,16 @@ func (p *Pool) job(w deploy.Worker, options StartOptions) (fleet.Job, error) {
 	}, nil
 }
 
-func (p *Pool) check(w deploy.Worker) error {
+func validate(w deploy.Worker) error {
 	if err := w.Validate(); err != nil {
 		return &ConfigError{Problems: inventory.Split(err)}
+	}
+	return nil
+}
+
+func (p *Pool) check(w deploy.Worker) error {
+	if err := validate(w); err != nil {
+		return err
 	}
 	if _, err := p.hosts(w.Request.Hosts); err != nil || w.Leader == nil {
 		return err

@@ -24,7 +24,11 @@ type Holder struct {
 
 	mu sync.Mutex
 	// epoch is zero until the holder adopts its group.
-	epoch   int64
+	epoch int64
+	// unasked holds the hosts that an adoption under way has yet to hear from.
+	unasked map[*Host]bool
+	// posted is set once the holder has been on any host, and so has something to lose.
+	posted  bool
 	posts   map[*Host]*post
 	tunnels map[string]bool
 }
@@ -38,11 +42,18 @@ type post struct {
 	nudge chan struct{}
 }
 
+func (p *post) renewNow() {
+	select {
+	case p.nudge <- struct{}{}:
+	default:
+	}
+}
+
 // NewHolder holds nothing yet.
 func (f *Fleet) NewHolder(w deploy.Worker) *Holder {
 	h := &Holder{
 		fleet: f, id: newToken(), worker: w.Name, master: w.Master, superseded: make(chan struct{}),
-		posts: map[*Host]*post{}, tunnels: map[string]bool{},
+		unasked: map[*Host]bool{}, posts: map[*Host]*post{}, tunnels: map[string]bool{},
 	}
 	if w.Leader != nil {
 		h.leader = f.NewHolder(*w.Leader)
@@ -75,6 +86,7 @@ func (h *Holder) currentEpoch() int64 {
 func (h *Holder) hold(host *Host, lease time.Duration) (release func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.posted = true
 	p := h.posts[host]
 	if p == nil {
 		p = &post{lease: lease, nudge: make(chan struct{}, 1)}
@@ -82,10 +94,7 @@ func (h *Holder) hold(host *Host, lease time.Duration) (release func()) {
 		h.fleet.tasks.Go(func(ctx context.Context) { h.renew(ctx, host, p) })
 	} else if lease > 0 && (p.lease == 0 || lease < p.lease) {
 		p.lease = lease
-		select {
-		case p.nudge <- struct{}{}:
-		default:
-		}
+		p.renewNow()
 	}
 	p.starts++
 	return func() {
@@ -98,7 +107,10 @@ func (h *Holder) hold(host *Host, lease time.Duration) (release func()) {
 func (h *Holder) call(ctx context.Context, host *Host, peek bool) (wire.HoldReply, error) {
 	args := wire.HoldArgs{Owner: h.fleet.Owner, Worker: h.worker, Holder: h.id, Epoch: h.currentEpoch(), Peek: peek}
 	reply, err := remote.Call(ctx, host.Host, wire.Hold, args, 0)
-	if reply.Superseded {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	// An adoption under way raises the epoch as hosts answer. Only a verdict on the raised one counts.
+	if reply.Superseded && args.Epoch == h.epoch && !h.unasked[host] {
 		h.supersede()
 	}
 	return reply, err
@@ -119,6 +131,11 @@ func (h *Holder) renew(ctx context.Context, host *Host, p *post) {
 			return
 		}
 		_, err := h.call(ctx, host, false)
+		if err == nil && h.showsOtherHolder(host) {
+			// This call may have adopted the host's nodes. Their leases and tunnels must be
+			// known before the next review, which cannot wait for the host to announce them.
+			_, err = host.Look(ctx, wire.LookArgs{})
+		}
 		if err == nil {
 			heard = time.Now()
 		} else if !failing && ctx.Err() == nil {
@@ -126,6 +143,12 @@ func (h *Holder) renew(ctx context.Context, host *Host, p *post) {
 		}
 		failing = err != nil
 	}
+}
+
+// showsOtherHolder reports whether the holder has adopted its group, and the host's last snapshot
+// has a member under another holder.
+func (h *Holder) showsOtherHolder(host *Host) bool {
+	return h.currentEpoch() > 0 && slices.ContainsFunc(h.members(recall([]*Host{host})), func(n Node) bool { return n.Holder != h.id })
 }
 
 // review says how soon to renew again, and gives up the post when nothing there needs it.
@@ -174,53 +197,6 @@ func (h *Holder) Check(ctx context.Context) error {
 		return err
 	})
 	return h.Err()
-}
-
-// Adopt takes the group over, and its leader too. Hosts that are silent now are taken over
-// when they answer. It returns the group's nodes.
-func (h *Holder) Adopt(ctx context.Context) ([]Node, error) {
-	if err := h.Err(); err != nil {
-		return nil, err
-	}
-	f := h.fleet
-	// The clock orders adoptions that see different hosts; the hosts order those whose clocks differ.
-	epochs := make([]int64, len(f.Hosts), len(f.Hosts)+1)
-	silent := Each(f.Hosts, func(i int, host *Host) error {
-		reply, err := remote.Call(ctx, host.Host, wire.Hold, wire.HoldArgs{Owner: f.Owner, Worker: h.worker, Peek: true}, 0)
-		epochs[i] = reply.Epoch + 1
-		return err
-	})
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	h.mu.Lock()
-	h.epoch = slices.Max(append(epochs, time.Now().UnixMilli()))
-	h.mu.Unlock()
-	survey := make(Survey, len(f.Hosts))
-	Each(f.Hosts, func(i int, host *Host) error {
-		err := silent[i]
-		if err == nil {
-			_, err = h.call(ctx, host, false)
-		}
-		if err == nil {
-			_, err = host.Look(ctx, wire.LookArgs{})
-		}
-		survey[i] = View{Host: host, Snapshot: host.State().Snapshot, Err: err}
-		h.hold(host, 0)()
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if p := h.posts[host]; p != nil && len(p.nudge) == 0 {
-			p.nudge <- struct{}{}
-		}
-		return nil
-	})
-	if h.leader != nil {
-		_, _ = h.leader.Adopt(ctx)
-	}
-	if err := Join(ctx.Err(), h.Err()); err != nil {
-		return nil, err
-	}
-	return h.members(survey), survey.Partial()
 }
 
 // members are the live nodes of the holder's owner and worker name, but those of a run.

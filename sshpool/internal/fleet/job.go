@@ -3,8 +3,6 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"path"
@@ -80,31 +78,7 @@ func (f *Fleet) load(ctx context.Context, w deploy.Worker) (cargo, error) {
 	if err != nil {
 		return cargo{}, &InputError{err}
 	}
-	return cargo{files, secrets, revision(w, files)}, nil
-}
-
-// Revision tells versions of a worker apart.
-func (f *Fleet) Revision(ctx context.Context, w deploy.Worker) (string, error) {
-	files, err := f.hasher.Pack(ctx, w)
-	if err != nil {
-		return "", err
-	}
-	return revision(w, files), nil
-}
-
-// revision covers what runs, not where it came from or how large it is. It is in the claim,
-// which all can read, so it is too short to confirm a guess at a command or a variable.
-func revision(w deploy.Worker, files *shipment.Shipment) string {
-	master := w.Master
-	if w.Tunnel {
-		master = ""
-	}
-	return digest(w.Command, w.Env, w.Activate, w.NoLoginShell, w.Workdir, w.Setup, w.Teardown, master, w.Tunnel, files.Digest)[:8]
-}
-
-func digest(parts ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", parts))
-	return hex.EncodeToString(sum[:16])
+	return cargo{files, secrets, revision(w, files.Digest)}, nil
 }
 
 // gang reports whether the nodes start together and are told of each other.
@@ -146,6 +120,7 @@ func (s *start) claim(host *Host) wire.Claim {
 		Host: host.Name(), Owner: s.fleet.Owner, Worker: w.Name, Tags: w.Tags, Revision: s.cargo.revision, Ordinal: wire.NoOrdinal,
 		Leads: s.job.leads, Holder: s.job.Holder.id, Lease: orDefault(w.Lease, defaultLease), Grace: orDefault(w.Grace, defaultGrace),
 		Attached: s.job.Attached, Preemptible: w.Preemptible, Tunnel: w.Tunnel, Want: s.demand.WantOn(host.Entry),
+		Settings: settings(*w),
 	}
 }
 
@@ -168,7 +143,7 @@ func (s *start) spec(host *Host, shot *wire.Snapshot) wire.Spec {
 	}
 	for i, step := range w.Setup {
 		if spec.Setup = append(spec.Setup, wire.Step{Command: step.Command}); step.Once {
-			spec.Setup[i].Once = digest(w.Setup[:i+1], spec.Env, w.Activate, w.Workdir, s.cargo.files.Digest)
+			spec.Setup[i].Once = onceKey(*w, i, spec.Env, s.cargo.files.Digest)
 		}
 	}
 	if s.job.gang() {

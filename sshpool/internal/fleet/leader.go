@@ -43,7 +43,11 @@ func (f *Fleet) dismissLeader(ctx context.Context, job *Job, leader Node) error 
 	if !job.Attached && len(f.kin(recall(f.Hosts), job.Worker.Name)) > 0 {
 		return nil
 	}
-	_, err := f.Stop(ctx, []Target{leader.Target()}, wire.StopArgs{Grace: time.Second, Cause: wire.CauseStop, Reason: "its followers could not be started"})
+	how := wire.StopArgs{Grace: time.Second, Cause: wire.CauseStop, Reason: "its followers could not be started"}
+	if !job.Attached {
+		return job.Holder.leader.Stop(ctx, []Target{leader.Target()}, how)
+	}
+	_, err := f.Stop(ctx, []Target{leader.Target()}, how)
 	return err
 }
 

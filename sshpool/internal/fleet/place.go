@@ -2,12 +2,10 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/placement"
 )
 
@@ -48,7 +46,7 @@ func (s *start) place(ctx context.Context) (*attempt, error) {
 				return a, nil
 			}
 		}
-		if a, err := s.outwait(ctx, s.refusal()); a != nil || err != nil {
+		if a, err := s.outwait(ctx); a != nil || err != nil {
 			return a, err
 		}
 	}
@@ -73,27 +71,12 @@ func (s *start) contended() bool {
 	return placement.Contended(s.picture(s.hosts), s.demand)
 }
 
-func (s *start) refusal() error {
-	s.fleet.planning.Lock()
-	hosts := s.picture(s.fleet.Hosts)
-	s.fleet.planning.Unlock()
-	working := func(h *Host) bool { return h.State().Connected && !s.passedOver[h].broken }
-	switch explanation := placement.Explain(hosts, s.demand); {
-	case !placement.Possible(hosts, s.demand):
-		return errorOf(elastic.ErrUnsatisfiable, "%s%s", s.job.describe(false), explanation)
-	case !slices.ContainsFunc(s.hosts, working):
-		return &noHostError{explanation}
-	default:
-		return errorOf(elastic.ErrNoCapacity, "%s%s", s.job.describe(true), explanation)
-	}
-}
-
 // outwait returns the refusal if the job may wait no longer. Otherwise it returns an attempt
 // as soon as a host announces room, or nothing when it is time to try all hosts again.
-func (s *start) outwait(ctx context.Context, refusal error) (*attempt, error) {
+func (s *start) outwait(ctx context.Context) (*attempt, error) {
+	worthWaiting, refusal := s.refusal()
 	left := s.job.Wait - time.Since(s.began)
-	failedEverywhere := len(s.failures) > 0 && !errors.Is(refusal, elastic.ErrNoCapacity)
-	if left <= 0 || failedEverywhere || errors.Is(refusal, elastic.ErrUnsatisfiable) {
+	if left <= 0 || !worthWaiting {
 		return nil, refusal
 	}
 	if !s.announced {

@@ -35,7 +35,7 @@ func (f *Fleet) Scale(ctx context.Context, job Job) ([]Node, error) {
 			// Another master is at work on the group.
 			err = f.pause(ctx, nil, 20*time.Millisecond+jitter(round)/4)
 		case len(surplus) > 0:
-			err = f.shrink(ctx, members, surplus)
+			err = shrink(ctx, job.Holder, members, surplus)
 		case lack == placement.Size{} && slices.ContainsFunc(members, starting):
 			err = f.awaitMember(ctx, members[slices.IndexFunc(members, starting)])
 		case lack == placement.Size{}:
@@ -98,13 +98,12 @@ func (f *Fleet) blindSpots(survey Survey, job *Job, kin []Node) error {
 	}).Partial()
 }
 
-func (f *Fleet) shrink(ctx context.Context, members []Node, surplus []int) error {
+func shrink(ctx context.Context, holder *Holder, members []Node, surplus []int) error {
 	targets := make([]Target, len(surplus))
 	for i, at := range surplus {
 		targets[i] = members[at].Target()
 	}
-	_, err := f.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseStop, Reason: "its group was scaled down"})
-	return err
+	return holder.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseStop, Reason: "its group was scaled down"})
 }
 
 // retireLeader stops the leader of a group that has been scaled to nothing.
@@ -118,6 +117,5 @@ func (f *Fleet) retireLeader(ctx context.Context, survey Survey, job *Job) error
 			leaders = append(leaders, node.Target())
 		}
 	}
-	_, err := f.Stop(ctx, leaders, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseStop, Reason: "its group was scaled to nothing"})
-	return err
+	return job.Holder.leader.Stop(ctx, leaders, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseStop, Reason: "its group was scaled to nothing"})
 }

@@ -78,8 +78,13 @@ func (a *attempt) abort(ctx context.Context, p *part) error {
 		// A reservation goes by itself.
 		outage = 0
 	}
+	args := wire.AbortArgs{Tokens: p.tokens()}
+	if !a.job.gang() {
+		// A gang is all or none, whoever has adopted some of it.
+		args.Holder = a.job.Holder.id
+	}
 	for since := time.Now(); ; {
-		reply, err := persistFor(ctx, a.fleet, p.host, wire.Abort, p.tokens(), wire.Poll, outage)
+		reply, err := persistFor(ctx, a.fleet, p.host, wire.Abort, args, wire.Poll, outage)
 		live := slices.IndexFunc(reply.Nodes, func(n wire.Node) bool { return n.Token != "" && n.End == nil })
 		if err != nil || live < 0 {
 			return err

@@ -73,7 +73,7 @@ pool autoscale render --max 8 --demand 'ls /shared/jobs | wc -l'`,
 		if err != nil {
 			return err
 		}
-		// The Scaler would take a fault in the worker for a failed start, and try it for good.
+		// A faulty worker must not cost a running master its nodes, as the adoption would.
 		if err := worker.Validate(); err != nil {
 			return usageError{err}
 		}

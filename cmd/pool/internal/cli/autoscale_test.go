@@ -73,6 +73,8 @@ func TestAutoscaleEndsWhenItCanNeverSucceed(t *testing.T) {
 	l.count("1")
 	assert.Contains(t, l.autoscale("--max", "1", "--cpu", "99").exits(exitNoCapacity).stderr.String(), "no host could ever offer 99 CPUs")
 	assert.Contains(t, l.autoscale("--max", "1", "--tunnel").exits(exitUsage).stderr.String(), "tunnel: it needs master")
+	assert.Contains(t, l.autoscale("--max", "1", "--file", "missing").exits(exitUsage).stderr.String(), "cannot read")
+	assert.Contains(t, l.autoscale("--max", "1", "--host", "gone").exits(exitUsage).stderr.String(), `no host "gone"`)
 	assert.Contains(t, l.autoscale("--max", "1", "--max-starts", "1", "--", "./missing").exits(exitFailed).stderr.String(), "as the policy allows")
 }
 

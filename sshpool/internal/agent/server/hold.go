@@ -18,11 +18,11 @@ import (
 func (s *server) hold(ctx context.Context, args wire.HoldArgs) (wire.HoldReply, error) {
 	group := s.ledger.Group(args.Owner, args.Worker)
 	if args.Peek {
-		return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, nil
+		return wire.HoldReply{Epoch: group.Epoch, Superseded: outranks(group, args.Holder, args.Epoch)}, nil
 	}
 	claims := s.ledger.Read().Claims
 	var err error
-	if args.Epoch > 0 && !group.Outranks(args.Holder, args.Epoch) && (group.Holder != args.Holder || group.Epoch != args.Epoch) {
+	if adopts(group, args.Holder, args.Epoch) {
 		err = s.ledger.Locked(ledger.LockWait, func() (err error) {
 			group, claims, err = s.adopt(args)
 			return err
@@ -32,12 +32,27 @@ func (s *server) hold(ctx context.Context, args wire.HoldArgs) (wire.HoldReply, 
 		return !n.Mine || !n.Committed() || n.Holder != args.Holder || n.Lease == 0
 	})
 	each(len(claims), 16, func(i int) { _ = supervisor.LinkTo(claims[i].Claim).Renew(ctx) })
-	return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, err
+	return wire.HoldReply{Epoch: group.Epoch, Superseded: outranks(group, args.Holder, args.Epoch)}, err
 }
 
+// outranks reports whether the group belongs to another holder. A holder raises its epoch as hosts
+// answer its adoption, so a call of its own can arrive with a lower one than the host has.
+func outranks(group ledger.Group, holder string, epoch int64) bool {
+	return group.Holder != holder && group.Outranks(holder, epoch)
+}
+
+// adopts reports whether the holder has a better title to the group than the one on record.
+func adopts(group ledger.Group, holder string, epoch int64) bool {
+	if group.Holder == holder {
+		return epoch > group.Epoch
+	}
+	return epoch > 0 && !group.Outranks(holder, epoch)
+}
+
+// adopt needs the lock.
 func (s *server) adopt(args wire.HoldArgs) (ledger.Group, []wire.Node, error) {
 	group, claims := s.ledger.Group(args.Owner, args.Worker), s.readLocked().Claims
-	if group.Outranks(args.Holder, args.Epoch) {
+	if !adopts(group, args.Holder, args.Epoch) {
 		return group, claims, nil
 	}
 	for i := range claims {

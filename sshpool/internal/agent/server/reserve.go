@@ -32,6 +32,9 @@ func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error)
 		s.machine.Refresh(wire.LookArgs{GPUWait: wire.GPUStudy})
 	}
 	err = s.ledger.Locked(ledger.LockWait, func() error {
+		if err := s.adoptBeforeStarting(first, args.Epoch); err != nil {
+			return err
+		}
 		view := s.readLocked()
 		// A repeat finds its claims made, or its tokens spent.
 		if made := s.known(view, args.Claims); len(made) > 0 || args.Extend || s.ledger.Spent(first.Token) {
@@ -39,8 +42,8 @@ func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error)
 			return s.extend(made, args.Within)
 		}
 		var err error
-		if !first.Attached && s.ledger.Group(first.Owner, first.Worker).Outranks(first.Holder, args.Epoch) {
-			err = &wire.Error{Code: wire.Superseded, Text: "another master has adopted these nodes"}
+		if !first.Attached && outranks(s.ledger.Group(first.Owner, first.Worker), first.Holder, args.Epoch) {
+			err = errSuperseded
 		} else if reply.Nodes, reply.Refusal = s.decide(view, args); reply.Refusal == "" {
 			err = s.record(reply.Nodes)
 		}
@@ -52,6 +55,16 @@ func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error)
 		return err
 	})
 	return reply, err
+}
+
+// adoptBeforeStarting is for a host that was silent during an adoption, and hears of it first by
+// a start. The earlier master could otherwise stop the new node.
+func (s *server) adoptBeforeStarting(claim wire.Claim, epoch int64) error {
+	if epoch == 0 || !adopts(s.ledger.Group(claim.Owner, claim.Worker), claim.Holder, epoch) {
+		return nil
+	}
+	_, _, err := s.adopt(wire.HoldArgs{Owner: claim.Owner, Worker: claim.Worker, Holder: claim.Holder, Epoch: epoch})
+	return err
 }
 
 func (s *server) known(view ledger.View, claims []wire.Claim) (made []wire.Node) {

@@ -19,33 +19,83 @@ import (
 // abortGrace is short: the caller of a start that failed or was cancelled is waiting.
 const abortGrace = time.Second
 
+var errSuperseded = &wire.Error{Code: wire.Superseded, Text: "another master has adopted these nodes"}
+
+// stopping is the nodes of one call, each with the reason why it cannot be stopped, or nil.
+type stopping struct {
+	nodes    []wire.Node
+	failures []error
+}
+
 func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, error) {
 	s.changing.Add(1)
 	defer s.changing.Add(-1)
-	limited, cancel := context.WithTimeout(ctx, wire.Poll)
-	defer cancel()
-	ending := supervisor.Ending{Cause: args.Cause, Reason: args.Reason, Grace: args.Grace}
-	reply := wire.StopReply{Results: make([]wire.StopResult, len(args.Refs))}
-	failures := make([]error, len(args.Refs))
 	// The order to stop is carried out even if the connection is lost meanwhile.
 	lasting := context.WithoutCancel(ctx)
-	each(len(args.Refs), 64, func(i int) {
-		node, err := s.find(lasting, args.Refs[i])
-		if err == nil && args.Worker != "" && (node.Owner != args.Owner || node.Worker != args.Worker || node.Attached) && node.End == nil {
-			err = fmt.Errorf("node %d is not this factory's: it runs %s for %s", node.Process.PID, node.Worker, node.Owner)
+	deadline := time.Now().Add(wire.Poll)
+	found := s.findAll(lasting, args.Refs)
+	for i, node := range found.nodes {
+		foreign := node.Owner != args.Owner || node.Worker != args.Worker || node.Attached
+		if found.live(i) && args.Worker != "" && foreign {
+			found.failures[i] = fmt.Errorf("node %d is not this factory's: it runs %s for %s", node.Process.PID, node.Worker, node.Owner)
 		}
-		reply.Results[i].Node, failures[i] = node, err
-	})
+	}
+	order := func() error {
+		if args.Holder != "" && outranks(s.ledger.Group(args.Owner, args.Worker), args.Holder, args.Epoch) {
+			return errSuperseded
+		}
+		s.orderEnds(lasting, found, supervisor.Ending{Cause: args.Cause, Reason: args.Reason, Grace: args.Grace})
+		return nil
+	}
+	var err error
+	if args.Holder != "" && found.anyRunsOn() {
+		// Adoptions are made under the lock, so none comes between the check and the order.
+		err = s.ledger.Locked(ledger.LockWait, order)
+	} else {
+		err = order()
+	}
+	if err != nil {
+		return wire.StopReply{}, err
+	}
+	return s.awaitEnds(ctx, found, deadline), nil
+}
+
+func (s *server) findAll(ctx context.Context, refs []wire.Ref) stopping {
+	found := stopping{nodes: make([]wire.Node, len(refs)), failures: make([]error, len(refs))}
+	each(len(refs), 64, func(i int) { found.nodes[i], found.failures[i] = s.find(ctx, refs[i]) })
+	return found
+}
+
+func (f stopping) live(i int) bool { return f.failures[i] == nil && f.nodes[i].End == nil }
+
+// anyRunsOn reports whether an order would end a node that is not ending already.
+func (f stopping) anyRunsOn() bool {
+	for i, node := range f.nodes {
+		if f.live(i) && node.Status.State != wire.StateStopping {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *server) orderEnds(ctx context.Context, found stopping, ending supervisor.Ending) {
 	// Queued nodes hear of it first, or they would take the room that the others leave.
 	for _, queued := range []bool{true, false} {
-		each(len(args.Refs), 64, func(i int) {
-			if node := reply.Results[i].Node; failures[i] == nil && node.End == nil && (node.Phase == wire.Queued) == queued {
-				failures[i] = s.orderEnd(lasting, node, ending)
+		each(len(found.nodes), 64, func(i int) {
+			if node := found.nodes[i]; found.live(i) && (node.Phase == wire.Queued) == queued {
+				found.failures[i] = s.orderEnd(ctx, node, ending)
 			}
 		})
 	}
-	for i, err := range failures {
+}
+
+func (s *server) awaitEnds(ctx context.Context, found stopping, deadline time.Time) wire.StopReply {
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	reply := wire.StopReply{Results: make([]wire.StopResult, len(found.nodes))}
+	for i, err := range found.failures {
 		result := &reply.Results[i]
+		result.Node = found.nodes[i]
 		if err == nil {
 			result.Node, err = s.awaitNode(limited, wire.Ref{Token: result.Node.Token}, wire.Ended)
 		}
@@ -56,7 +106,7 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 		}
 	}
 	reply.Snapshot = s.snapshot(ctx)
-	return reply, nil
+	return reply
 }
 
 // orderEnd signals nothing but a supervisor whose pid and start time are in the ledger.
@@ -80,15 +130,22 @@ func (s *server) orderEnd(ctx context.Context, node wire.Node, ending supervisor
 	return err
 }
 
-func (s *server) abort(ctx context.Context, tokens []string) (wire.StartReply, error) {
-	stop := wire.StopArgs{Grace: abortGrace, Cause: wire.CauseStart, Reason: "its start was called off"}
+func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartReply, error) {
+	s.changing.Add(1)
+	defer s.changing.Add(-1)
+	deadline := time.Now().Add(wire.Poll)
+	var found stopping
 	err := s.ledger.Locked(ledger.LockWait, func() (err error) {
-		for _, token := range tokens {
+		for _, token := range args.Tokens {
 			if !ledger.ValidToken(token) {
 				continue
 			}
 			if node, noClaim := s.ledger.Claim(token); noClaim == nil && node.Committed() {
-				stop.Refs = append(stop.Refs, wire.Ref{Token: token})
+				// A master that has adopted the node may have given it work already.
+				if args.Holder == "" || node.Holder == args.Holder {
+					found.nodes = append(found.nodes, node)
+					found.failures = append(found.failures, nil)
+				}
 				continue
 			}
 			// A disk too full to spend the token is too full to commit it.
@@ -97,9 +154,11 @@ func (s *server) abort(ctx context.Context, tokens []string) (wire.StartReply, e
 			}
 			err = cmp.Or(err, s.ledger.Release(s.ledger.Boot, token))
 		}
+		ending := supervisor.Ending{Cause: wire.CauseStart, Reason: "its start was called off", Grace: abortGrace}
+		s.orderEnds(context.WithoutCancel(ctx), found, ending)
 		return err
 	})
-	stopped, _ := s.stop(ctx, stop)
+	stopped := s.awaitEnds(ctx, found, deadline)
 	reply := wire.StartReply{Snapshot: stopped.Snapshot}
 	for _, result := range stopped.Results {
 		if result.Failure != nil && result.Failure.Code != wire.NoNode {

@@ -44,6 +44,9 @@ type Claim struct {
 	Tags   map[string]string `json:"tags,omitempty"`
 	// Revision tells versions of a worker apart.
 	Revision string `json:"revision,omitempty"`
+	// Settings tells apart what Revision does not, such as the restart policy. It is made of
+	// nothing secret. Older builds leave it out.
+	Settings string `json:"settings,omitempty"`
 	// Batch is shared by the claims of one start.
 	Batch   string `json:"batch,omitempty"`
 	Ordinal int    `json:"ordinal"`

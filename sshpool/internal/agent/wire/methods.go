@@ -34,7 +34,7 @@ const (
 	// Confirm tells the members of a gang that their master is still at work, or is done.
 	Confirm Method[ConfirmArgs, None] = "confirm"
 	// Abort undoes the start with each token, however far it came or will yet come.
-	Abort Method[[]string, StartReply] = "abort"
+	Abort Method[AbortArgs, StartReply] = "abort"
 	// Missing returns the blobs that the cache lacks.
 	Missing Method[[]Blob, []Blob] = "missing"
 	// Put is followed on its stream by the blobs' bytes.
@@ -164,6 +164,13 @@ type Member struct {
 	// Stdin and Terminal replace those of the Spec.
 	Stdin    bool
 	Terminal *Terminal
+}
+
+// AbortArgs names the starts to undo.
+type AbortArgs struct {
+	Tokens []string
+	// Holder, unless empty, spares the nodes that another holder has adopted.
+	Holder string
 }
 
 // StartReply holds a refusal, or a node for each token.
