@@ -215,10 +215,14 @@ func (p *planner) victimsForPlaces(requests batch) []*bin {
 	if (troubled && !rested) || p.now.Before(p.futilities[requests.shape].until) {
 		return nil
 	}
-	// One node is enough to find out. Once it has started, the others of its kind get their turn.
-	idle, needed := p.idle(), p.total-p.policy.MaxNodes+1
-	if len(idle) < needed {
+	// One place is enough to find out whether such a request can run at all.
+	places := 1
+	if slices.ContainsFunc(p.members, func(m member) bool { return m.order != nil && shapeOf(m.order.reason) == requests.shape }) {
+		places = min(requests.count, p.policy.MaxStarting)
+	}
+	idle, excess := p.idle(), p.total-p.policy.MaxNodes
+	if len(idle) <= excess {
 		return nil
 	}
-	return idle[:needed]
+	return idle[:min(len(idle), excess+places)]
 }

@@ -41,8 +41,8 @@ func TestAFactoryThatHasWorkedEndsRunOnlyIfItStaysUnusable(t *testing.T) {
 			minute := time.Since(began).Minutes()
 			return (minute > 9 && minute < 13) || minute > 19
 		}}
-		for _, minute := range []time.Duration{0, 10, 20} {
-			time.AfterFunc(minute*time.Minute, func() { w.queue.submit(1, oneCPU, time.Second) })
+		for _, at := range []time.Duration{0, 10 * time.Minute, 20 * time.Minute} {
+			time.AfterFunc(at, func() { w.queue.submit(1, oneCPU, time.Second) })
 		}
 		assert.ErrorIs(t, runFor(t, time.Hour, f, w.queue, elastic.Policy{}), elastic.ErrUnusable)
 		assert.Equal(t, 2, w.queue.finished())

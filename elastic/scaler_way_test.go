@@ -76,6 +76,18 @@ func TestTheFloorComesBackWholeAfterItHasMadeWay(t *testing.T) {
 	})
 }
 
+func TestOncePlacesAreKnownToHelpManyAreFreedTogether(t *testing.T) {
+	inWorlds(t, func(w *world) {
+		w.master(elastic.Policy{MinNodes: 6, MaxNodes: 6})
+		w.pass(10 * time.Second)
+		w.queue.submit(6, elastic.Request{CPU: 2}, time.Hour)
+		w.pass(3 * time.Second)
+		assert.Equal(w, []int{1, 1, 1, 1, 1, 2}, w.sizes())
+		w.pass(5 * time.Second)
+		assert.Equal(w, []int{2, 2, 2, 2, 2, 2}, w.sizes())
+	})
+}
+
 func TestOnlyTheNodesThatAreInTheWayGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := worldOf(t, elastictest.Host{Name: "a", CPU: 2}, elastictest.Host{Name: "b", CPU: 4, GPU: 1})

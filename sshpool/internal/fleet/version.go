@@ -46,7 +46,7 @@ func spellings(w deploy.Worker) []deploy.Worker {
 		if !empty {
 			return
 		}
-		for i := range len(all) {
+		for i := range all {
 			other := all[i]
 			toNil(&all[i])
 			toEmpty(&other)
