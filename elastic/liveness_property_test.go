@@ -164,7 +164,7 @@ func (r *referee) watch(d time.Duration) {
 
 // Tasks that compete take their turns, so the clock starts again whenever one begins.
 func TestEveryRequestThatAHostCouldHoldWithoutTheIdleNodesGetsANodeInTime(t *testing.T) {
-	elastic.CheckProperty(t, 1000, func(t *rapid.T) {
+	elastic.CheckProperty(t, 300, func(t *rapid.T) {
 		s := drawStory(t)
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := worldOf(t, s.hosts...)

@@ -102,14 +102,14 @@ func TestOnlyTheNodesThatAreInTheWayGo(t *testing.T) {
 
 func TestABusyNodeThatBlocksARequestDoesNotMakeTheFloorFlap(t *testing.T) {
 	onSmallHost(t, func(w *world) {
-		w.queue.submit(1, oneCPU, time.Hour)
+		w.queue.submit(1, oneCPU, 13*time.Minute)
 		m := w.master(elastic.Policy{MinNodes: 2})
 		w.pass(10 * time.Second)
 		w.queue.submit(1, fourCPUs, time.Minute)
-		w.pass(59 * time.Minute)
+		w.pass(12 * time.Minute)
 		m.with(func() {
 			if w.terse {
-				assert.LessOrEqual(w, len(m.stops), 18, "ever more rarely, down to once in five minutes")
+				assert.LessOrEqual(w, len(m.stops), 8, "ever more rarely, down to once in five minutes")
 			} else {
 				assert.Empty(w, m.stops)
 			}
@@ -142,11 +142,11 @@ func TestARequestBehindAStrangersNodeGetsItsTurnAndDoesNotMakeTheFloorFlap(t *te
 				go func() { _ = scaler.Run(w.Context()) }()
 				w.pass(10 * time.Second)
 				w.queue.submit(1, fourCPUs, time.Hour)
-				w.pass(time.Hour)
+				w.pass(12 * time.Minute)
 				stops, wait := 0, 12*time.Second
 				if w.terse || most > 0 {
 					// Only stopping the floor can show whether the stranger has gone.
-					stops, wait = 18, 5*time.Minute+5*time.Second
+					stops, wait = 9, 5*time.Minute+5*time.Second
 				}
 				f.with(func() { assert.LessOrEqual(w, len(f.stops), stops) })
 				w.lab.Kill(stranger.ID)

@@ -17,14 +17,16 @@ func (s *start) refusal() (worthWaiting bool, err error) {
 	possible := placement.Possible(hosts, s.demand)
 	working := func(h *Host) bool { return h.State().Connected && !s.passedOver[h].broken }
 	switch {
-	case !possible && !placement.PossibleOnceEnabled(hosts, s.demand):
+	case !possible && placement.PossibleOnceEnabled(hosts, s.demand):
+		// A host that the config disables is out for a while, as a drained one is, so this is no
+		// "never". But it returns only with a new config, which this Pool will not see.
+		return false, s.full(hosts, s.job.describe(false)+", unless more hosts are enabled"+explanation)
+	case !possible:
 		return false, errorOf(elastic.ErrUnsatisfiable, "%s%s", s.job.describe(false), explanation)
-	case possible && !slices.ContainsFunc(s.hosts, working):
+	case !slices.ContainsFunc(s.hosts, working):
 		return len(s.failures) == 0, &noHostError{explanation}
 	}
-	// A host that the config disables is out for a while, as a drained one is, so this is no
-	// "never". But it returns only with a new config, which this Pool will not see.
-	return possible, s.full(hosts, s.job.describe(true)+explanation)
+	return true, s.full(hosts, s.job.describe(true)+explanation)
 }
 
 // fullError is an elastic.ErrNoCapacity that can tell which nodes were in the way.
