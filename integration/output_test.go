@@ -159,7 +159,7 @@ func TestNodesEndAndAreKnownToOnAStateDiskThatTurnsReadOnly(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			l := parallelLab(t)
 			dir, mount := l.ext4("state", "24M", "errors=remount-ro")
-			declared := keys{"cpu": 3, "state_dir": dir}
+			declared := keys{"cpu": 4, "state_dir": dir}
 			turn := "echo test >/sys/fs/ext4/$(basename $(findmnt -no SOURCE " + dir + "))/trigger_fs_error"
 			if how == "remounted" {
 				// A disk with a file that is open for writing, such as a log, cannot be remounted.
@@ -175,6 +175,9 @@ func TestNodesEndAndAreKnownToOnAStateDiskThatTurnsReadOnly(t *testing.T) {
 			status := l.status(l.open())["a"]
 			assert.Equal(t, sshpool.HostDisabled, status.State)
 			assert.Contains(t, status.Reason, "read-only")
+			l.add("b", keys{"cpu": 1}, sshdlab.Options{})
+			l.set(l.top, "placement", "ordered")
+			assert.Equal(t, "b\n", l.pool("run", "--command", "echo $POOL_HOST"), "a start passes the host over")
 			l.process(orphan.PID).signal(syscall.SIGKILL)
 			l.pool("stop", string(stopped.ID), string(orphan.ID))
 			assertGone(t, workers...)

@@ -199,3 +199,10 @@ func TestARunThatIsStoppedSaysHowToGetItsResults(t *testing.T) {
 	l.pool("cp", advice[1], advice[2])
 	assert.Equal(t, "saved\n", l.read(advice[2]+"r"))
 }
+
+func TestAPipeAmongTheShippedFilesIsNamed(t *testing.T) {
+	l := parallelLab(t, 1)
+	l.write(l.path("project/input"), "x", 0o644)
+	require.NoError(t, syscall.Mkfifo(l.path("project/pipe"), 0o600))
+	assert.Equal(t, outcome{"input\n", "pool: warning: sockets, pipes and devices are not sent: project/pipe\n", 0}, l.try("run", "--file", "project/", "--", "ls"))
+}

@@ -4,11 +4,13 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -60,6 +62,8 @@ func TestATunnelOutlastsACutAndItsMaster(t *testing.T) {
 	assert.True(t, strings.HasPrefix(address, "127.0.0.1:"))
 
 	proxy.Cut()
+	_, err := io.ReadAll(conn)
+	require.ErrorIs(t, err, syscall.ECONNRESET, "a call that was cut does not look complete")
 	_, again, _ := l.caller(master)
 	assert.Equal(t, address, again)
 

@@ -74,6 +74,9 @@ func (f *Fleet) load(ctx context.Context, w deploy.Worker) (cargo, error) {
 	if err != nil {
 		return cargo{}, cmp.Or(ctx.Err(), error(&InputError{err}))
 	}
+	if len(files.LeftOut) > 0 {
+		f.Log.WarnContext(ctx, "sockets, pipes and devices are not sent: "+some(files.LeftOut))
+	}
 	secrets, err := shipment.Secrets(w.Secrets)
 	if err != nil {
 		return cargo{}, &InputError{err}

@@ -32,6 +32,8 @@ type Shipment struct {
 	Platforms []string
 	// Digest changes when any name, mode or content does.
 	Digest string
+	// LeftOut are the sockets, pipes and devices among the files, which cannot be sent.
+	LeftOut []string
 
 	files    []wire.File
 	programs map[string]wire.File
@@ -76,8 +78,9 @@ type item struct {
 // Pack lists and hashes a worker's files and programs.
 func (h *Hasher) Pack(ctx context.Context, w deploy.Worker) (*Shipment, error) {
 	packed, items := time.Now(), map[string]*item{}
+	var leftOut []string
 	for _, entry := range w.Files {
-		if err := list(ctx, entry, items); err != nil {
+		if err := list(ctx, entry, items, func(path string) { leftOut = append(leftOut, path) }); err != nil {
 			return nil, fmt.Errorf("files: %w", err)
 		}
 	}
@@ -89,7 +92,7 @@ func (h *Hasher) Pack(ctx context.Context, w deploy.Worker) (*Shipment, error) {
 	if err := h.hashAll(ctx, all); err != nil {
 		return nil, fmt.Errorf("files: %w", err)
 	}
-	s := &Shipment{programs: map[string]wire.File{}, sources: map[string]string{}, origins: map[string]wire.File{}, packed: packed}
+	s := &Shipment{LeftOut: leftOut, programs: map[string]wire.File{}, sources: map[string]string{}, origins: map[string]wire.File{}, packed: packed}
 	for _, it := range all {
 		s.origins[it.origin] = it.file
 		s.sources[it.file.Blob.Hash] = it.source
@@ -112,7 +115,7 @@ func (h *Hasher) Pack(ctx context.Context, w deploy.Worker) (*Shipment, error) {
 	return s, err
 }
 
-func list(ctx context.Context, entry deploy.File, items map[string]*item) error {
+func list(ctx context.Context, entry deploy.File, items map[string]*item, leaveOut func(path string)) error {
 	excluded, err := patternmatcher.New(entry.Exclude)
 	if err != nil {
 		return fmt.Errorf("exclude: %w", err)
@@ -143,6 +146,7 @@ func list(ctx context.Context, entry deploy.File, items map[string]*item) error 
 			if source == top {
 				return fmt.Errorf("%s is neither a file nor a folder", entry.Path)
 			}
+			leaveOut(source)
 			return nil
 		}
 		return add(items, path.Join(dest, filepath.ToSlash(name)), it, found)

@@ -148,11 +148,13 @@ func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartRepl
 				}
 				continue
 			}
-			// A disk too full to spend the token is too full to commit it.
-			if spent := s.ledger.Spend(token); !errors.Is(spent, syscall.ENOSPC) {
+			// A disk that cannot spend the token cannot commit it either.
+			if spent := s.ledger.Spend(token); !ledger.NoRoom(spent) && !errors.Is(spent, syscall.EROFS) {
 				err = cmp.Or(err, spent)
 			}
-			err = cmp.Or(err, s.ledger.Release(s.ledger.Boot, token))
+			if released := s.ledger.Release(s.ledger.Boot, token); !errors.Is(released, syscall.EROFS) {
+				err = cmp.Or(err, released)
+			}
 		}
 		ending := supervisor.Ending{Cause: wire.CauseStart, Reason: "its start was called off", Grace: abortGrace}
 		s.orderEnds(context.WithoutCancel(ctx), found, ending)

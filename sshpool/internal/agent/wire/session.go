@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/gob"
 	"io"
+	"net"
 	"sync"
 	"time"
 
@@ -59,6 +60,13 @@ func Muxing() *yamux.Config {
 func Splice(a, b io.ReadWriteCloser) {
 	pass := func(dst, src io.ReadWriteCloser) {
 		_, err := io.Copy(dst, src)
+		if stream, ok := src.(*yamux.Stream); ok && stream.Session().IsClosed() {
+			// A stream whose connection is lost reads as if it had ended. A reset tells the difference.
+			err = yamux.ErrSessionShutdown
+			if tcp, ok := dst.(*net.TCPConn); ok {
+				_ = tcp.SetLinger(0)
+			}
+		}
 		if half, ok := dst.(interface{ CloseWrite() error }); ok && err == nil {
 			_ = half.CloseWrite()
 			return
