@@ -130,6 +130,7 @@ func TestOutputThatIsDeletedBeforeARunHasReadItFailsTheRun(t *testing.T) {
 		nodes := l.ps("--all")
 		return len(nodes) == 1 && nodes[0].Ended != nil
 	})
+	assert.Contains(t, l.try("clean").stderr, "spared")
 	require.NoError(t, os.RemoveAll(filepath.Join(l.host("a").ledger(), "logs")))
 	go func() { _, _ = io.Copy(io.Discard, from) }()
 	got := run.end()

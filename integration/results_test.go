@@ -206,3 +206,32 @@ func TestAPipeAmongTheShippedFilesIsNamed(t *testing.T) {
 	require.NoError(t, syscall.Mkfifo(l.path("project/pipe"), 0o600))
 	assert.Equal(t, outcome{"input\n", "pool: warning: sockets, pipes and devices are not sent: project/pipe\n", 0}, l.try("run", "--file", "project/", "--", "ls"))
 }
+
+func TestACleanSparesWhatAFetchFailedToBringButNotTheNodeOfAKilledRun(t *testing.T) {
+	l := parallelLab(t, 1)
+	l.write(l.path("blocked"), "a file", 0o644)
+	assert.Regexp(t, `pool cp a:\d+:r a-\d+/\n`, l.try("run", "--fetch", "r:blocked", "--", "mkdir", "r").stderr)
+	run := l.command("run", "--command", "echo $POOL_NODE_ID; exec sleep 600").begin()
+	run.shows("\n")
+	l.pool("stop", strings.TrimSpace(run.kill().stdout))
+	l.pool("clean")
+	left := l.ps("--all")
+	require.Len(t, left, 1)
+	assert.Equal(t, "mkdir", left[0].Worker)
+}
+
+func TestAnOrdinaryAccountsReadOnlyFilesAreKeptUnlessAFetchMadeThem(t *testing.T) {
+	l := parallelLab(t, 1)
+	id := l.start("--command", "mkdir r; for f in copied protected writable; do echo new >r/$f; done; chmod 444 r/copied")
+	l.pool("wait", id)
+	copying := l.commandIn("desk", "cp", id+":r/.", ".")
+	l.write(l.path("desk/copied"), "old", 0o444)
+	l.write(l.path("desk/protected"), "old", 0o444)
+	if os.Geteuid() == 0 {
+		// Without this capability root is bound by modes, as an owner is.
+		copying.Path = sshdlab.Extra(t, "setpriv")
+		copying.Args = append([]string{"setpriv", "--bounding-set=-dac_override"}, copying.Args...)
+	}
+	assert.Equal(t, outcome{"", "pool: replaced copied\npool: not copied:\n  protected: it is read-only here\n", 1}, copying.begin().end())
+	assert.Equal(t, "new\noldnew\n", l.read("desk/copied")+l.read("desk/protected")+l.read("desk/writable"))
+}

@@ -40,7 +40,7 @@ type Leftover struct {
 
 // Clean removes the work folders, logs and records of this owner's ended nodes and, where
 // the account has no live node, the cache of shipped files. It spares, and logs, the nodes whose
-// results a [Pool.Run] has yet to fetch. The error has every host that failed.
+// output or results a [Pool.Run] has yet to fetch. The error has every host that failed.
 func (p *Pool) Clean(ctx context.Context, options CleanOptions) ([]Leftover, error) {
 	hosts, err := p.hosts(options.Hosts)
 	if err != nil {

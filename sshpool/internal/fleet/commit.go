@@ -27,7 +27,7 @@ func (a *attempt) commit(ctx context.Context, p *part) error {
 func (a *attempt) commitArgs(p *part, members []wire.Member) wire.CommitArgs {
 	args := wire.CommitArgs{Spec: a.spec(p.host, p.shot), Members: members, Victims: p.victimTokens(), Wait: readyWait}
 	maps.Copy(args.Spec.Vars, a.groupVars)
-	args.Spec.Awaited = a.job.Awaited
+	args.Spec.Fetches = a.job.Fetches
 	// These need the master's help before they are ready, or its ear.
 	if a.job.Queue || a.job.Worker.Tunnel || a.job.Attached {
 		args.Wait = 0

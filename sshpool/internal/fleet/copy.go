@@ -21,7 +21,7 @@ func (f *Fleet) Copy(ctx context.Context, target Target, path, dest string) erro
 	if err := target.Host.Connect(ctx); err != nil {
 		return err
 	}
-	u := shipment.NewUnpacker(path, dest)
+	u := shipment.NewUnpacker(path, dest, nil)
 	err := f.receive(ctx, target.Host, wire.FetchArgs{Ref: target.Ref, Path: path}, u)
 	f.tellOfCopy(ctx, path, dest, u)
 	return err
@@ -32,8 +32,8 @@ func (f *Fleet) receive(ctx context.Context, host *Host, args wire.FetchArgs, u 
 	var stalled time.Time
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
 		args.After = u.Progress()
-		err = host.Fetch(ctx, args, u.Take)
-		if _, hosts := errors.AsType[*remote.Error](err); !hosts || remote.IsAnswer(err) || ctx.Err() != nil {
+		err = host.Fetch(ctx, args, func(piece wire.Piece) error { return u.Take(ctx, piece) })
+		if !outOfReach(err) || ctx.Err() != nil {
 			break
 		}
 		if stalled.IsZero() || u.Progress() != args.After {
@@ -51,6 +51,12 @@ func (f *Fleet) receive(ctx context.Context, host *Host, args wire.FetchArgs, u 
 	return err
 }
 
+// outOfReach tells a connection that failed from a refusal, and from a failure on this machine.
+func outOfReach(err error) bool {
+	_, onTheWay := errors.AsType[*remote.Error](err)
+	return onTheWay && !remote.IsAnswer(err)
+}
+
 func (f *Fleet) tellOfCopy(ctx context.Context, path, dest string, u *shipment.Unpacker) {
 	// With a slash, or into the current folder, the user has asked for just that.
 	if u.Nested && u.Folder && dest != "." && !strings.HasSuffix(dest, "/") {
@@ -60,8 +66,8 @@ func (f *Fleet) tellOfCopy(ctx context.Context, path, dest string, u *shipment.U
 	if len(u.Replaced) > 0 {
 		f.Log.InfoContext(ctx, "replaced "+some(u.Replaced))
 	}
-	for _, both := range u.Doubled {
-		f.Log.WarnContext(ctx, fmt.Sprintf("%s changed here during the run, and is kept; the node's is %s", both[0], both[1]))
+	for _, conflict := range u.Conflicts {
+		f.Log.WarnContext(ctx, fmt.Sprintf("%s changed here during the run, and is kept; the node's is %s", conflict.Kept, conflict.Beside))
 	}
 	if len(u.Changing) > 0 {
 		f.Log.WarnContext(ctx, "written to during the copy, so perhaps not whole: "+some(u.Changing))

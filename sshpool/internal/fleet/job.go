@@ -42,8 +42,8 @@ type Job struct {
 	Attached bool
 	Stdin    bool
 	Terminal *wire.Terminal
-	// Awaited nodes have results that their run will fetch, which a clean must spare until then.
-	Awaited bool
+	// Fetches is set if the run will fetch results from its nodes.
+	Fetches bool
 	// Committed, unless nil, is told of each node as soon as it exists, and of the files that it was sent.
 	Committed func(Node, *shipment.Shipment)
 

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +45,9 @@ type run struct {
 // member is a node of a run.
 type member struct {
 	Node
-	files *shipment.Shipment
+	guard *shipment.Guard
+	// unfetched is set if some of its results could not be fetched.
+	unfetched bool
 	// read is closed when the reader of its log is done, and missing is then how much the log
 	// lacked. Readers outlast a cancelled run, for what the worker says as it stops.
 	read    chan struct{}
@@ -57,14 +58,13 @@ type member struct {
 // that failed first before the others. One member's failure stops the rest.
 func (f *Fleet) Run(ctx context.Context, job Job, fg Foreground) ([]Node, error) {
 	r := &run{fleet: f, Foreground: fg, committed: map[string]*member{}}
-	if job.Awaited = len(fg.Fetch) > 0; job.Awaited {
-		var sparing sync.WaitGroup
-		lasting, end := context.WithCancel(ctx)
-		sparing.Go(func() { r.keepSpared(lasting) })
-		defer r.endSparing(ctx)
-		defer sparing.Wait()
-		defer end()
-	}
+	var sparing sync.WaitGroup
+	lasting, end := context.WithCancel(ctx)
+	sparing.Go(func() { r.keepSpared(lasting) })
+	defer r.endSparing(ctx)
+	defer sparing.Wait()
+	defer end()
+
 	nodes, err := r.attend(ctx, job)
 	if err != nil {
 		r.leftOnHosts(ctx, withoutLeader(nodes))
@@ -95,7 +95,7 @@ func (r *run) attend(ctx context.Context, job Job) ([]Node, error) {
 		r.awaitReadersBriefly()
 	}()
 
-	job.Attached, job.Stdin = true, r.Stdin != nil
+	job.Attached, job.Stdin, job.Fetches = true, r.Stdin != nil, len(r.Fetch) > 0
 	job.Committed = func(node Node, files *shipment.Shipment) { r.follow(reading, node, files, cancel) }
 	nodes, err := r.start(ctx, job)
 	if err != nil {
@@ -154,7 +154,7 @@ func outage(node Node) time.Duration {
 }
 
 func (r *run) follow(ctx context.Context, node Node, files *shipment.Shipment, fail context.CancelCauseFunc) {
-	m := &member{Node: node, files: files, read: make(chan struct{})}
+	m := &member{Node: node, guard: shipment.NewGuard(files, "."+folderName(node)), read: make(chan struct{})}
 	r.mu.Lock()
 	r.committed[node.Token] = m
 	stdout, stderr := r.Output(node)
@@ -163,7 +163,11 @@ func (r *run) follow(ctx context.Context, node Node, files *shipment.Shipment, f
 		defer close(m.read)
 		var err error
 		how := Reading{Stdout: stdout, Stderr: stderr, Follow: true, Consume: true, Outage: outage(node)}
-		if m.missing, err = r.fleet.ReadLog(ctx, node.Target(), how); err != nil {
+		m.missing, err = r.fleet.ReadLog(ctx, node.Target(), how)
+		if wire.HasCode(err, wire.NoNode) {
+			err = errors.New("its record and its log were deleted before all had been read")
+		}
+		if err != nil {
 			fail(fmt.Errorf("the output of %s: %w", node.ID(), err))
 		}
 	}()
@@ -229,87 +233,4 @@ func (r *run) stop(ctx context.Context, nodes []Node, reason string) error {
 	}
 	_, err := r.fleet.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseStop, Reason: reason})
 	return err
-}
-
-func (r *run) await(ctx, reading context.Context, nodes []Node) ([]Node, error) {
-	type result struct {
-		at   int
-		node Node
-		err  error
-	}
-	results := make(chan result, len(nodes))
-	waiting, giveUp := context.WithCancel(reading)
-	defer giveUp()
-	for i, node := range nodes {
-		r.helpers.Go(func() {
-			ended, err := r.fleet.awaitEnd(waiting, node.Target(), outage(node))
-			results <- result{i, ended, err}
-		})
-	}
-	nodes = slices.Clone(nodes)
-	first, working := -1, len(withoutLeader(nodes))
-	var failure error
-	for reason, left := "", len(nodes); left > 0; left-- {
-		var got result
-		select {
-		case got = <-results:
-		case <-doneUnless(ctx, reason != ""):
-			left++
-			got.at, failure = -1, context.Cause(ctx)
-		}
-		if got.at >= 0 && got.err == nil {
-			if nodes[got.at] = got.node; !got.node.Leads {
-				working--
-			}
-		}
-		if failure = cmp.Or(failure, got.err); reason != "" {
-			// After a member was stopped and exited well, the others may yet be cut short.
-			if first < 0 && got.err == nil && got.at >= 0 && !got.node.Leads && got.node.Failed() {
-				first = got.at
-			}
-			continue
-		}
-		switch {
-		case failure != nil:
-			reason = "its run was called off"
-		case got.node.Failed():
-			first, reason = got.at, string(got.node.ID())+" of its gang failed"
-		case got.node.End.Cause == wire.CauseStop:
-			// It has not failed, but the others would wait for it in vain.
-			reason = string(got.node.ID()) + " of its gang was stopped"
-		case working == 0:
-			reason = "its followers have ended"
-		default:
-			continue
-		}
-		if err := r.stop(reading, slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.End != nil }), reason); err != nil {
-			return nodes, Join(failure, err)
-		}
-	}
-	if failure == nil {
-		r.awaitReaders(ctx)
-		failure = context.Cause(ctx)
-	} else {
-		r.awaitReadersBriefly()
-	}
-	return resultOrder(nodes, first), failure
-}
-
-func doneUnless(ctx context.Context, handled bool) <-chan struct{} {
-	if handled {
-		return nil
-	}
-	return ctx.Done()
-}
-
-// resultOrder puts the first failure first, and else the leader last: it was stopped, and did not fail.
-func resultOrder(nodes []Node, first int) []Node {
-	if first >= 0 {
-		failed := nodes[first]
-		return slices.Insert(slices.Delete(nodes, first, first+1), 0, failed)
-	}
-	if nodes[0].Leads {
-		return append(nodes[1:], nodes[0])
-	}
-	return nodes
 }

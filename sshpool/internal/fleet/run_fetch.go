@@ -41,7 +41,10 @@ func (r *run) spare(ctx context.Context, done bool) {
 	Each(byHost(committed, func(m *member) *Host { return m.Host }), func(_ int, members []*member) error {
 		args := wire.SpareArgs{Done: done}
 		for _, m := range members {
-			args.Tokens = append(args.Tokens, m.Token)
+			// After a failed fetch the sparing is left to run out, which gives the user time for pool cp.
+			if !done || !m.unfetched {
+				args.Tokens = append(args.Tokens, m.Token)
+			}
 		}
 		if done && !members[0].Host.State().Connected {
 			return nil
@@ -80,16 +83,18 @@ func (r *run) fetchAll(ctx context.Context, nodes []Node) error {
 func folderName(node Node) string { return strings.ReplaceAll(string(node.ID()), ":", "-") }
 
 func (r *run) fetch(ctx context.Context, node Node, path, dest string) error {
-	u := shipment.NewUnpacker(path, dest)
-	unless := u.Guard(r.committed[node.Token].files, "."+folderName(node))
+	m := r.committed[node.Token]
+	u := shipment.NewUnpacker(path, dest, m.guard)
+	unless := m.guard.ShippedFrom(u.Landing)
 	err := r.fleet.receive(ctx, node.Host, wire.FetchArgs{Ref: node.Ref(), Path: path, Unless: unless}, u)
 	r.fleet.tellOfCopy(ctx, path, dest, u)
 	if err == nil || wire.HasCode(err, wire.NoFile) || wire.HasCode(err, wire.NoNode) {
 		return err
 	}
+	m.unfetched = true
 	switch {
-	case len(unless) > 0:
-		// pool cp knows nothing of what was shipped, and would overwrite the user's changes to it.
+	case len(unless) > 0 || !outOfReach(err):
+		// pool cp would overwrite the user's changes to what was shipped, or meet the same obstacle.
 		dest = folderName(node) + "/"
 	case u.Folder:
 		// The same words would now put the folder inside the part of it that has come.

@@ -1,6 +1,7 @@
 package shipment
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,12 +25,14 @@ type Unpacker struct {
 	Report
 
 	dest  string
-	guard guard
+	guard *Guard
 	// folders has the real place of each folder that has come, or nothing for one that was refused.
 	folders map[string]string
+	// putOff has the folders that are made only if something comes that belongs in them.
+	putOff map[string]wire.Piece
 	// passedOn has the devices and pipes that were written to, which cannot take a file back.
 	passedOn map[string]bool
-	file     *arrival
+	file     *incoming
 	progress wire.Progress
 }
 
@@ -38,23 +41,34 @@ type Report struct {
 	// Folder is set if the path is one.
 	Folder bool
 	// Replaced are local files that had other content.
-	Replaced []string
-	// Doubled are local files that were changed here too, each with where the host's went.
-	Doubled [][2]string
+	Replaced  []string
+	Conflicts []Conflict
 	// Changing were written to on the host as they were read. Special are no files, folders or links.
 	Changing, Special []string
 	// Missed are the entries that are not there as the host has them, each with the reason.
 	Missed []string
 }
 
+// Conflict is a local file that was changed here too, and where the host's went instead.
+type Conflict struct{ Kept, Beside string }
+
 // NewUnpacker settles the landing place now, so that a copy that is resumed lands where it began.
-func NewUnpacker(source, dest string) *Unpacker {
-	u := &Unpacker{Landing: dest, dest: dest, folders: map[string]string{}, passedOn: map[string]bool{}}
+// The guard may be nil.
+func NewUnpacker(source, dest string, guard *Guard) *Unpacker {
+	u := &Unpacker{
+		Landing:  dest,
+		dest:     dest,
+		guard:    guard,
+		folders:  map[string]string{},
+		putOff:   map[string]wire.Piece{},
+		passedOn: map[string]bool{},
+	}
 	info, err := os.Stat(dest)
-	if name := path.Base(source); (err == nil && info.IsDir()) || strings.HasSuffix(dest, "/") {
-		if u.Nested = name != "." && name != ".." && name != "/" && source != "~" && source != "~/"; u.Nested {
-			u.Landing = strings.TrimPrefix(strings.TrimSuffix(dest, "/")+"/"+name, "./")
-		}
+	intoFolder := (err == nil && info.IsDir()) || strings.HasSuffix(dest, "/")
+	name := path.Base(source)
+	hasName := name != "." && name != ".." && name != "/" && path.Clean(source) != "~"
+	if intoFolder && hasName {
+		u.Landing, u.Nested = u.shown(name), true
 	}
 	return u
 }
@@ -62,16 +76,13 @@ func NewUnpacker(source, dest string) *Unpacker {
 // Progress is where the next fetch is to go on.
 func (u *Unpacker) Progress() wire.Progress { return u.progress }
 
-// Begun reports whether anything has arrived.
-func (u *Unpacker) Begun() bool { return u.progress.Name != "" }
-
 // Take writes one piece. It fails only for a piece that an honest host would not send.
-func (u *Unpacker) Take(piece wire.Piece) error {
+func (u *Unpacker) Take(ctx context.Context, piece wire.Piece) error {
 	if piece.Kind == wire.PieceIdle {
 		return nil
 	}
 	if u.file != nil && piece.Kind == wire.PieceData && piece.Name == u.progress.Name && piece.Offset > 0 {
-		return u.takeData(piece)
+		return u.takeData(ctx, piece)
 	}
 	if u.file != nil && piece.Name == u.progress.Name {
 		// The file begins again, or is missed.
@@ -84,17 +95,27 @@ func (u *Unpacker) Take(piece wire.Piece) error {
 		return err
 	}
 	u.progress = wire.Progress{Name: piece.Name}
+	u.Folder = u.Folder || piece.Kind == wire.PieceFolder
+	if u.guard.bringsNothingNew(place, piece) {
+		if piece.Kind == wire.PieceFolder {
+			u.folders[piece.Name], u.putOff[piece.Name] = place, piece
+		}
+		return nil
+	}
+	if place != "" && piece.Name != "." {
+		place = u.makePlace(piece.Name)
+	}
 	switch piece.Kind {
 	case wire.PieceFolder:
-		u.Folder = true
+		delete(u.putOff, piece.Name)
 		u.folders[piece.Name], err = u.makeFolder(place, piece)
 	case wire.PieceLink:
 		err = u.makeLink(place, piece)
 	case wire.PieceData:
-		u.file = u.begin(place, piece)
-		return u.takeData(piece)
+		u.file = u.begin(ctx, place, piece)
+		return u.takeData(ctx, piece)
 	case wire.PieceSpecial:
-		err = u.leaveOut(piece.Name)
+		err = u.leaveOut(place, piece.Name)
 	default:
 		err = errors.New(piece.Why)
 	}
@@ -138,6 +159,24 @@ func (u *Unpacker) placeOf(piece wire.Piece) (string, error) {
 	return filepath.Join(parent, path.Base(piece.Name)), nil
 }
 
+// makePlace is placeOf for a name that has been checked, once the folders above it are really there.
+func (u *Unpacker) makePlace(name string) string {
+	if name == "." {
+		return u.Landing
+	}
+	parent := path.Dir(name)
+	if piece, due := u.putOff[parent]; due {
+		delete(u.putOff, parent)
+		var err error
+		u.folders[parent], err = u.makeFolder(u.makePlace(parent), piece)
+		u.miss(parent, err)
+	}
+	if u.folders[parent] == "" {
+		return ""
+	}
+	return filepath.Join(u.folders[parent], path.Base(name))
+}
+
 func (u *Unpacker) shown(name string) string {
 	if name == "." {
 		return u.Landing
@@ -151,11 +190,15 @@ func (u *Unpacker) miss(name string, why error) {
 	}
 }
 
-func (u *Unpacker) leaveOut(name string) error {
+func (u *Unpacker) noteReplaced(name string) { u.Replaced = append(u.Replaced, u.shown(name)) }
+
+func (u *Unpacker) leaveOut(place, name string) error {
 	if name == "." {
 		return errors.New("it is neither a file nor a folder on the host")
 	}
-	u.Special = append(u.Special, u.shown(name))
+	if place != "" {
+		u.Special = append(u.Special, u.shown(name))
+	}
 	return nil
 }
 
@@ -164,18 +207,22 @@ func (u *Unpacker) makeFolder(place string, piece wire.Piece) (string, error) {
 	if place == "" {
 		return "", nil
 	}
-	info, err := os.Lstat(place)
 	// The destination itself is the user's word, whoever made it.
-	if err == nil && fromAHost(info) && (piece.Name != "." || u.Nested) {
-		if err := os.Remove(place); err != nil {
-			return "", err
+	if piece.Name != "." || u.Nested {
+		if u.yields(place) {
+			if err := os.Remove(place); err != nil {
+				return "", err
+			}
+			u.noteReplaced(piece.Name)
+		} else if leadsThroughHostLink(place) {
+			return "", errThroughHostLink
 		}
-		u.Replaced = append(u.Replaced, u.shown(piece.Name))
 	}
 	if err := os.Mkdir(place, piece.Mode.Perm()|0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
-	if info, err = os.Stat(place); errors.Is(err, fs.ErrNotExist) {
+	info, err := os.Stat(place)
+	if errors.Is(err, fs.ErrNotExist) {
 		return "", errDangling
 	} else if err != nil {
 		return "", err

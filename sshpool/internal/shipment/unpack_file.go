@@ -1,181 +1,137 @@
 package shipment
 
 import (
+	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
-	"syscall"
+	"strings"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-// arrival is a file on its way. It goes into a draft, and takes its place only when it is whole,
+// incoming is a file on its way. It goes into a draft, and takes its place only when it is whole,
 // so that a cut transfer spoils no older copy.
-type arrival struct {
+type incoming struct {
+	// place has no link at its end, unless that is to be replaced.
 	place string
 	// to is nil once the file has failed, or if it has nowhere to go.
 	to  *os.File
 	err error
 	// direct is set if to is no draft but the place itself: a device or a pipe.
 	direct bool
-	// apart is set if the draft is not in the place's folder, which could not take it.
-	apart bool
+	// inPlace is set if the draft cannot be renamed to the place.
+	inPlace bool
 }
 
-func (u *Unpacker) begin(place string, piece wire.Piece) *arrival {
-	a := &arrival{place: place}
+func (u *Unpacker) begin(ctx context.Context, place string, piece wire.Piece) *incoming {
+	in := &incoming{place: place}
 	if place == "" {
-		return a
+		return in
 	}
-	link, err := os.Lstat(place)
-	info, unreachable := os.Stat(place)
-	taken := err == nil && !fromAHost(link)
+	if exists(place) && !u.yields(place) {
+		in.err = u.prepareOver(ctx, in)
+	}
+	if in.err != nil || in.direct {
+		return in
+	}
+	in.to, in.err = os.OpenFile(draftBeside(in.place), os.O_RDWR|os.O_CREATE|os.O_EXCL, piece.Mode.Perm())
+	if errors.Is(in.err, fs.ErrPermission) && exists(in.place) && !u.yields(in.place) {
+		// The file may be writable although its folder is not.
+		in.to, in.err = os.CreateTemp("", ".pool-")
+		in.inPlace = true
+	}
+	return in
+}
+
+// prepareOver is for a place that is taken.
+func (u *Unpacker) prepareOver(ctx context.Context, in *incoming) error {
+	if leadsThroughHostLink(in.place) {
+		return errThroughHostLink
+	}
+	old, err := os.Stat(in.place)
 	switch {
-	case taken && unreachable != nil:
-		a.err = errDangling
-	case taken && info.IsDir():
-		a.err = errors.New("it is a file on the host, and a folder here")
-	case taken && !info.Mode().IsRegular():
-		a.direct = true
-		if a.err = errors.New("it changed on the host while a part had already been passed on"); !u.passedOn[place] {
-			a.to, a.err = os.OpenFile(place, os.O_WRONLY, 0)
-		}
-		u.passedOn[place] = true
-	default:
-		beside := place
-		if taken {
-			// The user's link may lead to the one disk that has room.
-			beside = realPath(place)
-		}
-		a.to, a.err = os.OpenFile(draftBeside(beside), os.O_RDWR|os.O_CREATE|os.O_EXCL, piece.Mode.Perm())
-		if a.apart = taken && errors.Is(a.err, fs.ErrPermission); a.apart {
-			a.to, a.err = os.CreateTemp("", ".pool-")
-		}
+	case err != nil:
+		return errDangling
+	case old.IsDir():
+		return errors.New("it is a file on the host, and a folder here")
+	case old.Mode().IsRegular():
+		// Behind /dev/stdout is a file that the shell holds open, and that a rename would take from it.
+		in.inPlace = strings.HasPrefix(in.place, "/dev/std") || strings.Contains(in.place, "/fd/")
+		in.place = realPath(in.place)
+		return nil
+	case u.passedOn[in.place]:
+		return errors.New("it changed on the host when a part had already been passed on")
 	}
-	return a
+	in.direct, u.passedOn[in.place] = true, true
+	in.to, err = unlessCancelled(ctx, func() (*os.File, error) { return os.OpenFile(in.place, os.O_WRONLY, 0) })
+	return err
+}
+
+// unlessCancelled leaves behind a call that waits for the other end of a pipe.
+func unlessCancelled[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = call()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+func (in *incoming) write(ctx context.Context, data []byte) {
+	switch to := in.to; {
+	case to == nil:
+	case in.direct:
+		_, in.err = unlessCancelled(ctx, func() (int, error) { return to.Write(data) })
+	default:
+		_, in.err = to.Write(data)
+	}
+	if in.err != nil {
+		in.discard()
+	}
 }
 
 // discard leaves no draft.
-func (a *arrival) discard() {
-	if a.to == nil {
+func (in *incoming) discard() {
+	if in.to == nil {
 		return
 	}
-	_ = a.to.Close()
-	if !a.direct {
-		_ = os.Remove(a.to.Name())
+	_ = in.to.Close()
+	if !in.direct {
+		_ = os.Remove(in.to.Name())
 	}
-	a.to = nil
+	in.to = nil
 }
 
-func (u *Unpacker) takeData(piece wire.Piece) error {
-	a, end := u.file, piece.Offset+int64(len(piece.Data))
+func (u *Unpacker) takeData(ctx context.Context, piece wire.Piece) error {
+	in, end := u.file, piece.Offset+int64(len(piece.Data))
 	if piece.Offset != u.progress.Offset || end > piece.Size {
 		return errors.New("the host sent the parts of a file out of order")
 	}
-	if a.to != nil {
-		if _, a.err = a.to.Write(piece.Data); a.err != nil {
-			a.discard()
-		}
-	}
+	in.write(ctx, piece.Data)
 	if end < piece.Size {
 		u.progress = wire.Progress{Name: piece.Name, Offset: end, Size: piece.Size, ModTime: piece.ModTime}
 		return nil
 	}
 	u.file, u.progress = nil, wire.Progress{Name: piece.Name}
-	if a.to != nil {
-		a.err = u.settle(a, piece)
-		a.discard()
-		if piece.Changed && a.err == nil {
+	if in.to != nil {
+		// Over NFS, a full disk may show only at the close.
+		in.err = in.to.Close()
+		if in.err == nil && !in.direct {
+			in.err = u.settle(in, piece)
+		}
+		in.discard()
+		if piece.Changed && in.err == nil {
 			u.Changing = append(u.Changing, u.shown(piece.Name))
 		}
 	}
-	u.miss(piece.Name, a.err)
+	u.miss(piece.Name, in.err)
 	return nil
-}
-
-// settle gives a file that is whole its place.
-func (u *Unpacker) settle(a *arrival, piece wire.Piece) error {
-	// Over NFS, a full disk may show only now.
-	if err := a.to.Close(); err != nil || a.direct {
-		return err
-	}
-	draft := a.to.Name()
-	rename := func(to string) error {
-		// Some file systems let only a file's owner set its times, which is no reason to lose it.
-		_ = os.Chtimes(draft, piece.ModTime, piece.ModTime)
-		return os.Rename(draft, to)
-	}
-	link, err := os.Lstat(a.place)
-	if err != nil {
-		return rename(a.place)
-	}
-	old := link
-	if !fromAHost(link) {
-		if old, err = os.Stat(a.place); err != nil {
-			return err
-		}
-	}
-	switch {
-	case old.Mode().IsRegular() && old.Size() == piece.Size && sameContent(draft, a.place):
-		_ = os.Chtimes(a.place, piece.ModTime, piece.ModTime)
-		return nil
-	case u.guard.changedHere(a.place, old):
-		beside := a.place
-		if isLink(link) && !fromAHost(link) {
-			beside = realPath(a.place)
-		}
-		return u.keepBoth(beside, piece.Name, rename)
-	case fromAHost(link):
-		err = rename(a.place)
-	case syscall.Access(a.place, writable) != nil:
-		return errors.New("it is read-only here")
-	case isLink(link) || a.apart || !standsIn(draft, old):
-		err = writeThrough(draft, a.place)
-		_ = os.Chtimes(a.place, piece.ModTime, piece.ModTime)
-	default:
-		// A file system with no modes may refuse this.
-		_ = os.Chmod(draft, old.Mode())
-		err = rename(a.place)
-	}
-	if err == nil && old.Size() > 0 {
-		u.Replaced = append(u.Replaced, u.shown(piece.Name))
-	}
-	return err
-}
-
-// writable is W_OK.
-const writable = 2
-
-// standsIn reports whether a draft can take an old file's name with nobody seeing a difference:
-// the old one has no second name, and the same owner and group.
-func standsIn(draft string, old fs.FileInfo) bool {
-	info, err := os.Stat(draft)
-	if err != nil {
-		return false
-	}
-	ours, _ := info.Sys().(*syscall.Stat_t)
-	theirs, _ := old.Sys().(*syscall.Stat_t)
-	return theirs.Nlink == 1 && ours.Uid == theirs.Uid && ours.Gid == theirs.Gid
-}
-
-// writeThrough puts a draft's content into the file that is there, as cp does.
-func writeThrough(draft, place string) error {
-	from, err := os.Open(draft)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := os.OpenFile(place, os.O_WRONLY|os.O_TRUNC, 0)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
-}
-
-// sameContent is false of what cannot be read.
-func sameContent(a, b string) bool {
-	hash := hashOf(a)
-	return hash != "" && hash == hashOf(b)
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,11 +18,50 @@ import (
 // A later copy tells such a link from the user's own by it. No other mark can be put on a link.
 const hostLinkTime = 946684802
 
-var errDangling = errors.New("it is a link here that leads nowhere")
+var (
+	errDangling        = errors.New("it is a link here that leads nowhere")
+	errThroughHostLink = errors.New("it is a link here that leads through one which a host sent")
+)
 
 func isLink(info fs.FileInfo) bool { return info.Mode()&fs.ModeSymlink != 0 }
 
 func fromAHost(info fs.FileInfo) bool { return isLink(info) && info.ModTime().Unix() == hostLinkTime }
+
+// yields reports whether a place holds a link that is to be replaced, and not followed.
+func (u *Unpacker) yields(place string) bool {
+	info, err := os.Lstat(place)
+	return err == nil && (fromAHost(info) || (isLink(info) && u.guard.linksWithinShipment(place)))
+}
+
+// leadsThroughHostLink follows a place's links step by step, as a link of the user's may lead to
+// one that a host has just sent.
+func leadsThroughHostLink(place string) bool {
+	// The kernel gives up sooner than this.
+	const mostLinks = 255
+	dir, name := filepath.Split(place)
+	if info, err := os.Lstat(place); err != nil || !isLink(info) {
+		return false
+	}
+	at, rest := realPath(dir), []string{name}
+	for links := 0; len(rest) > 0 && links < mostLinks; {
+		next := filepath.Join(at, rest[0])
+		rest = rest[1:]
+		target, err := os.Readlink(next)
+		if err != nil {
+			at = next
+			continue
+		}
+		if info, err := os.Lstat(next); err != nil || fromAHost(info) {
+			return true
+		}
+		if filepath.IsAbs(target) {
+			at = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+		links++
+	}
+	return false
+}
 
 func draftBeside(place string) string {
 	dir, _ := filepath.Split(place)
@@ -29,11 +69,12 @@ func draftBeside(place string) string {
 }
 
 func (u *Unpacker) makeLink(place string, piece wire.Piece) error {
-	if place == "" || u.guard.shippedLink(place) == piece.Link {
+	if place == "" {
 		return nil
 	}
 	old, err := os.Lstat(place)
 	if err != nil {
+		u.guard.wrote(place)
 		return putLink(place, piece.Link)
 	}
 	if link, _ := os.Readlink(place); link == piece.Link {
@@ -48,7 +89,8 @@ func (u *Unpacker) makeLink(place string, piece wire.Piece) error {
 	if err := putLink(place, piece.Link); err != nil {
 		return err
 	}
-	u.Replaced = append(u.Replaced, u.shown(piece.Name))
+	u.guard.wrote(place)
+	u.noteReplaced(piece.Name)
 	return nil
 }
 

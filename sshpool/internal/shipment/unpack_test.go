@@ -1,6 +1,7 @@
 package shipment
 
 import (
+	"context"
 	"io"
 	"io/fs"
 	"maps"
@@ -33,7 +34,7 @@ func link(name, to string) wire.Piece { return wire.Piece{Kind: wire.PieceLink, 
 func takeAll(u *Unpacker, pieces ...wire.Piece) error {
 	defer u.Close()
 	for _, piece := range pieces {
-		if err := u.Take(piece); err != nil {
+		if err := u.Take(context.Background(), piece); err != nil {
 			return err
 		}
 	}
@@ -42,7 +43,7 @@ func takeAll(u *Unpacker, pieces ...wire.Piece) error {
 
 func unpack(t *testing.T, source, dest string, pieces ...wire.Piece) *Unpacker {
 	t.Helper()
-	u := NewUnpacker(source, dest)
+	u := NewUnpacker(source, dest, nil)
 	require.NoError(t, takeAll(u, pieces...))
 	return u
 }
@@ -151,7 +152,7 @@ func TestNothingThatAHostSendsWritesOutsideTheDestination(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inScratch(t, "")
-			_ = takeAll(NewUnpacker("results", "dest"), pieces...) // Some are refused, and some land inside.
+			_ = takeAll(NewUnpacker("results", "dest", nil), pieces...) // Some are refused, and some land inside.
 			require.NoError(t, os.RemoveAll("dest"))
 			assert.Empty(t, listing(t))
 			assert.NoFileExists(t, filepath.Join(outside, "escaped"))
@@ -174,13 +175,13 @@ func TestACutCopySpoilsNoOlderFileAndCanGoOn(t *testing.T) {
 	assert.Equal(t, []string{"result: it did not arrive whole"}, unpack(t, "result", "result", first).Missed)
 	assert.Equal(t, "result=older", listing(t))
 
-	u := NewUnpacker("result", "result")
-	require.NoError(t, u.Take(first))
+	u := NewUnpacker("result", "result", nil)
+	require.NoError(t, u.Take(t.Context(), first))
 	assert.Equal(t, wire.Progress{Name: ".", Offset: 2, Size: 4, ModTime: first.ModTime}, u.Progress())
 	require.NoError(t, takeAll(u, first, second), "a file that has changed begins again")
 	assert.Equal(t, "result=1234", listing(t))
 	assert.Empty(t, u.Missed)
-	assert.Error(t, takeAll(NewUnpacker("result", "result"), second))
+	assert.Error(t, takeAll(NewUnpacker("result", "result", nil), second))
 }
 
 func TestAGuardedCopyUndoesNoLocalChange(t *testing.T) {
@@ -194,13 +195,71 @@ func TestAGuardedCopyUndoesNoLocalChange(t *testing.T) {
 		return err == nil && changeTime(info).After(shipped.packed)
 	}, time.Minute, time.Millisecond)
 
-	u := NewUnpacker(".", "p")
-	assert.ElementsMatch(t, []string{"both", "both.node", "mode", "theirs"}, slices.Collect(maps.Keys(u.Guard(shipped, ".node"))))
+	guard := NewGuard(shipped, ".node")
+	u := NewUnpacker(".", "p", guard)
+	assert.ElementsMatch(t, []string{"both", "both.node", "mode", "theirs"}, slices.Collect(maps.Keys(guard.ShippedFrom("p"))))
 	require.NoError(t, takeAll(u,
 		folder("."), file("both", "new"), file("excluded", "new"), file("excluded2", "new"), link("link", "old"),
 		file("made", "new"), file("mode", "new"), file("theirs", "new")))
 	assert.Equal(t, "p/both=mine p/both.node=taken p/both.node.2=new p/excluded=mine p/excluded.node=new p/excluded2=new "+
 		"p/link->mine p/made=mine p/made.node=new p/mode=new p/theirs=new", listing(t))
-	assert.Equal(t, [][2]string{{"p/both", "p/both.node.2"}, {"p/excluded", "p/excluded.node"}, {"p/made", "p/made.node"}}, u.Doubled)
-	assert.Empty(t, NewUnpacker(".", "elsewhere").Guard(shipped, ".node"), "a copy to another place is complete")
+	assert.Equal(t, []Conflict{{"p/both", "p/both.node.2"}, {"p/excluded", "p/excluded.node"}, {"p/made", "p/made.node"}}, u.Conflicts)
+	assert.Empty(t, guard.ShippedFrom("elsewhere"), "a copy to another place is complete")
+}
+
+func TestALinkOfTheUsersDoesNotLeadOnThroughOneOfAHosts(t *testing.T) {
+	inScratch(t, "mkdir -p d/run1 outside; echo mine >outside/f; cd d; ln -s run1 a; ln -s a z; ln -s ../d/a/f zf")
+	u := unpack(t, ".", "d", folder("."), link("a", "../outside"), folder("z"), file("z/f", "new"), file("zf", "new"))
+	assert.Equal(t, "d/a->../outside d/z->a d/zf->../d/a/f outside/f=mine", listing(t))
+	assert.Len(t, u.Missed, 2)
+}
+
+// guardOf ships the current folder.
+func guardOf(t *testing.T) *Guard {
+	shipped, err := new(Hasher).Pack(t.Context(), deploy.Worker{Command: []string{"true"}, Files: []deploy.File{{Path: "."}}})
+	require.NoError(t, err)
+	return NewGuard(shipped, ".node")
+}
+
+func TestAGuardedCopyLeavesAloneWhatWasOnlyLinkedToAChangedFile(t *testing.T) {
+	inScratch(t, "echo old >base; ln -s base soft; ln base hard; mkdir dir; echo old >dir/f; ln -s dir sub")
+	require.NoError(t, takeAll(NewUnpacker(".", ".", guardOf(t)), folder("."), file("hard", "new"), file("soft", "new"), folder("sub"), file("sub/f", "new")))
+	assert.Equal(t, "base=old dir/f=old hard=new soft=new sub/f=new", listing(t))
+}
+
+func TestAShippedFolderThatWasRemovedComesBackOnlyForNewContents(t *testing.T) {
+	inScratch(t, "mkdir -p gone/deep filed used/deep")
+	u := NewUnpacker(".", ".", guardOf(t))
+	shell(t, "rm -r gone filed used; echo mine >filed")
+	require.NoError(t, takeAll(u,
+		folder("."), folder("filed"), folder("gone"), folder("gone/deep"), folder("used"), folder("used/deep"), file("used/deep/f", "new")))
+	assert.Equal(t, "filed=mine used/deep/f=new", listing(t))
+	assert.NoDirExists(t, "gone")
+	assert.Empty(t, u.Missed)
+}
+
+func TestALaterFetchOfARunWinsOverAnEarlierOneAndItsProgramsCanRun(t *testing.T) {
+	inScratch(t, "printf same >script; chmod 640 script")
+	guard, program := guardOf(t), file(".", "same")
+	program.Mode = 0o755
+	require.NoError(t, takeAll(NewUnpacker("script", ".", guard), program))
+	require.NoError(t, takeAll(NewUnpacker("a/m", ".", guard), file(".", "first")))
+	require.NoError(t, takeAll(NewUnpacker("b/m", ".", guard), file(".", "second")))
+	assert.Equal(t, "m=second script=same", listing(t))
+	info, err := os.Stat("script")
+	require.NoError(t, err)
+	assert.Equal(t, fs.FileMode(0o750), info.Mode())
+}
+
+func TestACopyToAPipeThatNobodyReadsCanBeCancelled(t *testing.T) {
+	inScratch(t, "mkfifo pipe")
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	u := NewUnpacker("f", "pipe", nil)
+	require.NoError(t, u.Take(ctx, file(".", "x")))
+	assert.Equal(t, []string{"pipe: context canceled"}, u.Missed)
+	// This lets the open that was left behind return.
+	reader, err := os.Open("pipe")
+	require.NoError(t, err)
+	require.NoError(t, reader.Close())
 }

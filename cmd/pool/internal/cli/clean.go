@@ -19,7 +19,7 @@ func (a *app) cleanCommand() *cobra.Command {
 		Short: "Remove what ended nodes left on hosts",
 		Long: `Remove your owner's ended nodes from the hosts: their records, logs and work
 folders, with any results in them. Copy what you want first, with pool cp.
-Nodes whose results a pool run --fetch has yet to bring back are spared.`,
+Nodes whose output or results a pool run has yet to fetch are spared.`,
 		Example: `pool clean --dry-run
 pool clean --worker sweep --older-than 7d
 pool clean --all gpu03`,

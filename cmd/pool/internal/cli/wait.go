@@ -97,7 +97,8 @@ func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, ids []elastic.Node
 // pick finds the nodes that the selectors stand for, and says what it leaves out.
 func (w *waiter) pick(ctx context.Context, pool *sshpool.Pool) (ids []elastic.NodeID, leftOut tally, err error) {
 	current, earlier, err := pool.CurrentWork(ctx, w.selector.filter)
-	if leftOut = tallyOf(earlier); leftOut.Nodes > 0 {
+	leftOut = tallyOf(earlier)
+	if leftOut.Nodes > 0 {
 		w.console.Say("left out %s, of which %d failed; --since counts earlier ones", render.Count(leftOut.Nodes, "earlier node"), leftOut.Failed)
 	}
 	// Most likely the name is misspelt or the time is wrong, which must not pass for a sweep that went well.

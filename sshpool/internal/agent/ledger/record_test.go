@@ -45,18 +45,18 @@ func TestPuttingARecordBringsBackItsID(t *testing.T) {
 	assert.True(t, l.HasRecord(endedToken, 26738))
 }
 
-func TestANodeIsAwaitedUntilItsRunIsDoneOrHasLongBeenSilent(t *testing.T) {
+func TestANodeIsSparedUntilItsRunIsDoneOrHasLongBeenSilent(t *testing.T) {
 	l := openFixture(t)
 	record, err := l.Record(endedToken)
 	require.NoError(t, err)
-	assert.Zero(t, l.Awaited(record.Claim))
-	require.NoError(t, l.Await(endedToken))
-	assert.Positive(t, l.Awaited(record.Claim))
+	assert.Zero(t, l.SparedFor(record.Claim))
+	require.NoError(t, l.Spare(endedToken))
+	assert.Positive(t, l.SparedFor(record.Claim))
 
-	require.NoError(t, os.Chtimes(filepath.Join(l.NodeDir(endedToken), awaitedFile), time.Time{}, time.Now().Add(-time.Hour)))
-	assert.Zero(t, l.Awaited(record.Claim))
-	require.NoError(t, l.Await(endedToken))
-	assert.Positive(t, l.Awaited(record.Claim))
-	require.NoError(t, l.EndAwait(endedToken))
-	assert.Zero(t, l.Awaited(record.Claim))
+	require.NoError(t, os.Chtimes(filepath.Join(l.NodeDir(endedToken), sparedFile), time.Time{}, time.Now().Add(-time.Hour)))
+	assert.Zero(t, l.SparedFor(record.Claim))
+	require.NoError(t, l.Spare(endedToken))
+	assert.Positive(t, l.SparedFor(record.Claim))
+	require.NoError(t, l.EndSparing(endedToken))
+	assert.Zero(t, l.SparedFor(record.Claim))
 }

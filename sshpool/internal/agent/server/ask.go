@@ -51,7 +51,7 @@ func (s *server) askOne(ctx context.Context, link supervisor.Link) (entry, bool)
 	}
 	found := s.entryOf(description.Record)
 	if found.End != nil {
-		found.lingerer = &link
+		found.lingering = &link
 	}
 	return found, true
 }

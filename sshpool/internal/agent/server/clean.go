@@ -75,8 +75,8 @@ func (s *server) pick(sweep *sweeper, ended []entry, args wire.CleanArgs) (picke
 			spare("its owner is not known, as " + damaged + "; only --all removes it and " + node.record.Folders.Work)
 		case node.Owner != args.Owner || (args.Worker != "" && node.Worker != args.Worker) || !node.HasTags(args.Tags):
 		case args.OlderThan > 0 && time.Since(node.End.Time) < args.OlderThan:
-		case s.ledger.Awaited(node.Claim) > 0:
-			spare(s.whyAwaited(node.Claim))
+		case s.ledger.SparedFor(node.Claim) > 0:
+			spare(s.whySpared(node.Claim))
 		default:
 			picked = append(picked, node)
 		}
@@ -84,8 +84,8 @@ func (s *server) pick(sweep *sweeper, ended []entry, args wire.CleanArgs) (picke
 	return picked
 }
 
-func (s *server) whyAwaited(claim wire.Claim) string {
-	return fmt.Sprintf("its run has yet to fetch its results; if that run is gone, this ends in %v", s.ledger.Awaited(claim).Round(time.Second))
+func (s *server) whySpared(claim wire.Claim) string {
+	return fmt.Sprintf("its run has yet to fetch its output or its results; if that run is gone, this ends in %v", s.ledger.SparedFor(claim).Round(time.Second))
 }
 
 func (s *server) cleanAll(ctx context.Context, sweep *sweeper, ended []entry) error {
@@ -93,8 +93,8 @@ func (s *server) cleanAll(ctx context.Context, sweep *sweeper, ended []entry) er
 		return err
 	}
 	for _, node := range ended {
-		if s.ledger.Awaited(node.Claim) > 0 {
-			return fmt.Errorf("node %d cannot go: %s", node.Process.PID, s.whyAwaited(node.Claim))
+		if s.ledger.SparedFor(node.Claim) > 0 {
+			return fmt.Errorf("node %d cannot go: %s", node.Process.PID, s.whySpared(node.Claim))
 		}
 	}
 	// The bulk goes before the lock is taken, as other accounts wait on that.
@@ -123,9 +123,9 @@ func (s *server) cleanAll(ctx context.Context, sweep *sweeper, ended []entry) er
 
 func (s *server) sweepNodes(ctx context.Context, sweep *sweeper, ended []entry) {
 	for _, node := range ended {
-		if node.lingerer != nil && !sweep.dryRun && !s.ledger.ReadOnly() {
+		if node.lingering != nil && !sweep.dryRun && !s.ledger.ReadOnly() {
 			// It would write the record again as soon as there is room. It fails only if it has gone already.
-			_ = node.lingerer.Dismiss(ctx)
+			_ = node.lingering.Dismiss(ctx)
 		}
 		gone, folders := true, node.record.Folders
 		for _, dir := range []string{folders.Work, folders.Log, folders.Scratch, folders.Secrets} {
@@ -151,9 +151,9 @@ func (s *server) checkIdle() error {
 }
 
 func (s *server) spare(_ context.Context, args wire.SpareArgs) (_ wire.None, err error) {
-	note := s.ledger.Await
+	note := s.ledger.Spare
 	if args.Done {
-		note = s.ledger.EndAwait
+		note = s.ledger.EndSparing
 	}
 	for _, token := range args.Tokens {
 		if ledger.ValidToken(token) {

@@ -163,8 +163,8 @@ func (s *server) enrol(token string, process wire.Process, spec wire.Spec) (*led
 	}
 	record := s.newRecord(claim, spec)
 	err = s.ledger.DraftRecord(record)
-	if err == nil && spec.Awaited {
-		err = s.ledger.Await(token)
+	if err == nil && claim.Attached {
+		err = s.ledger.Spare(token)
 	}
 	if err == nil {
 		err = s.ledger.PutClaim(claim)

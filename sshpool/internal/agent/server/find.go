@@ -27,8 +27,8 @@ func noNode(ref wire.Ref) error {
 type entry struct {
 	wire.Node
 	record ledger.Record
-	// lingerer, unless nil, leads to the supervisor of an ended node that has stayed on.
-	lingerer *supervisor.Link
+	// lingering, unless nil, leads to the supervisor of an ended node that has stayed on.
+	lingering *supervisor.Link
 }
 
 // find returns one of this account's nodes as it now is. It has an End only when all of its

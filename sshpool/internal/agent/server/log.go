@@ -36,13 +36,13 @@ func (s *server) read(ctx context.Context, args wire.ReadArgs) (wire.ReadReply, 
 func readOnce(ctx context.Context, found entry, args wire.ReadArgs) (wire.ReadReply, error) {
 	reply, err := store.ReadLog(found.record.Folders.Log, args.Offset)
 	lacking := len(reply.Chunks) == 0 || (reply.Skipped > 0 && reply.Why == "")
-	link := cmp.Or(found.lingerer, new(supervisor.LinkTo(found.Claim)))
+	link := cmp.Or(found.lingering, new(supervisor.LinkTo(found.Claim)))
 	var excerpt *wire.Excerpt
-	if (found.End == nil || found.lingerer != nil) && (lacking || args.Consume) {
+	if (found.End == nil || found.lingering != nil) && (lacking || args.Consume) {
 		var unheard error
 		request := supervisor.LogRequest{Offset: args.Offset, Consume: args.Consume, Wait: args.Follow && lacking, Read: lacking}
 		excerpt, unheard = link.Log(ctx, request)
-		if unheard != nil && lacking && args.Follow && (found.lingerer != nil || proc.Alive(found.Process)) {
+		if unheard != nil && lacking && args.Follow && (found.lingering != nil || proc.Alive(found.Process)) {
 			// It may hold what is missing, so nothing is given up as lost yet.
 			return wire.ReadReply{Next: args.Offset}, nil
 		}
@@ -77,7 +77,8 @@ func (s *server) tail(ctx context.Context, args wire.TailArgs) (wire.ReadReply, 
 		if err != nil {
 			return reply, err
 		}
-		if replies = append(replies, reply); len(reply.Chunks) == 0 {
+		replies = append(replies, reply)
+		if len(reply.Chunks) == 0 {
 			break
 		}
 		offset, total = reply.Next, total+reply.Next-offset-reply.Skipped

@@ -77,8 +77,8 @@ func (l *Log) Full() bool {
 	return unread >= mostUnread || min(unread, int64(len(l.backlog))) >= backlogSize
 }
 
-// Awaited reports whether the reader has yet to read output that is in memory only.
-func (l *Log) Awaited() bool { return len(l.backlog) > 0 && l.Consumed < l.End }
+// UnreadInMemory reports whether the reader has yet to read output that is in memory only.
+func (l *Log) UnreadInMemory() bool { return len(l.backlog) > 0 && l.Consumed < l.End }
 
 // Trouble is why some output is not in the files, or nil if all is that the cap allows.
 func (l *Log) Trouble() error {

@@ -121,13 +121,13 @@ func TestAReaderMissesNothingIfTheWriterHeedsFull(t *testing.T) {
 			for ; !log.Full(); written += MaxChunk {
 				log.Append(fullChunk)
 			}
-			assert.Equal(t, name == "in memory", log.Awaited())
+			assert.Equal(t, name == "in memory", log.UnreadInMemory())
 			for log.Consumed < log.End {
 				reply := ReadExcerpt(log.From(log.Consumed), log.Consumed)
 				require.Zero(t, reply.Skipped, name)
 				read, log.Consumed = read+len(textOf(reply.Chunks)), reply.Next
 			}
-			assert.False(t, log.Awaited())
+			assert.False(t, log.UnreadInMemory())
 		}
 		assert.Equal(t, written, read, name)
 	}

@@ -115,7 +115,7 @@ func (s *sender) file(path, name string) error {
 	if err != nil {
 		return s.miss(name, err)
 	}
-	if unwanted, err := s.holds(file, info.Size(), s.args.Unless[name]); unwanted || err != nil {
+	if unwanted, err := s.matches(file, info, s.args.Unless[name]); unwanted || err != nil {
 		return err
 	}
 	piece := wire.Piece{Kind: wire.PieceData, Name: name, Mode: info.Mode().Perm(), ModTime: info.ModTime(), Size: info.Size()}
@@ -141,9 +141,10 @@ func (s *sender) file(path, name string) error {
 	return nil
 }
 
-// holds reports whether the file has the blob's content. One that cannot be read has not.
-func (s *sender) holds(file *os.File, size int64, blob wire.Blob) (bool, error) {
-	if blob.Hash == "" || blob.Size != size {
+// matches reports whether a file is as it was shipped. One that cannot be read is not.
+func (s *sender) matches(file *os.File, info fs.FileInfo, shipped wire.File) (bool, error) {
+	blob, size := shipped.Blob, info.Size()
+	if blob.Hash == "" || blob.Size != size || shipped.Mode.Perm() != info.Mode().Perm() {
 		return false, nil
 	}
 	hash := sha256.New()

@@ -83,8 +83,9 @@ func TestATreeThatChangesIsSentAsFarAsItCanBe(t *testing.T) {
 }
 
 func TestAFileWithTheContentThatTheMasterNamesIsNotSent(t *testing.T) {
-	dir := tree(t, map[string]string{"same": "old", "edited": "new"})
-	old := wire.Blob{Hash: fmt.Sprintf("%x", sha256.Sum256([]byte("old"))), Size: 3}
-	words, _ := sent(t, dir, wire.FetchArgs{Unless: map[string]wire.Blob{"same": old, "edited": old}}, nil)
-	assert.Equal(t, []string{"./", "edited", "end"}, words)
+	dir := tree(t, map[string]string{"same": "old", "edited": "new", "runs": "old"})
+	require.NoError(t, errors.Join(os.Chmod(filepath.Join(dir, "same"), 0o644), os.Chmod(filepath.Join(dir, "runs"), 0o755)))
+	old := wire.File{Mode: 0o644, Blob: wire.Blob{Hash: fmt.Sprintf("%x", sha256.Sum256([]byte("old"))), Size: 3}}
+	words, _ := sent(t, dir, wire.FetchArgs{Unless: map[string]wire.File{"runs": old, "same": old, "edited": old}}, nil)
+	assert.Equal(t, []string{"./", "edited", "runs", "end"}, words)
 }

@@ -16,6 +16,9 @@ const (
 	lingerForReader = time.Hour
 )
 
+// mostLastWords is how many bytes of unwritten output go into the record.
+const mostLastWords = 2 << 10
+
 // conclude records the node's end and releases its claim. If the disk does not take that, or a
 // run has yet to read output that is in no file, this process lingers: it tells agents how the
 // node ended and what it printed, and tries the disk again.
@@ -29,7 +32,7 @@ func (n *node) conclude(end wire.End) error {
 
 	err := n.storeEnd(end)
 	for retry := time.Tick(upkeepEvery); ; {
-		reader := n.output.awaited()
+		reader := n.output.unreadInMemory()
 		if end.Cause == wire.CauseLease || time.Since(end.Time) > lingerForReader {
 			reader = nil
 		}
@@ -56,8 +59,8 @@ func (n *node) storeEnd(end wire.End) (err error) {
 	if trouble := n.output.mend(); trouble != nil {
 		end.Reason = joinReasons(end.Reason, logLacks+trouble.Error())
 	}
-	// On a full disk the record must fit into the block that it has.
-	for _, size := range []int{2048, 512, 0} {
+	// On a full disk the record must fit into the block that it has, so ever fewer words are tried.
+	for _, size := range []int{mostLastWords, mostLastWords / 4, 0} {
 		n.mu.Lock()
 		n.record.End, n.record.LogEnd = &end, new(n.output.lastWords(size))
 		record := n.record
@@ -89,7 +92,8 @@ func (n *node) describe() *Description {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	d := &Description{Ledger: n.ledger.Dir, Record: n.record}
-	if d.Record.Teardown = nil; !n.lingering {
+	d.Record.Teardown = nil
+	if !n.lingering {
 		d.Record.Status, d.Record.End, d.Record.LogEnd = n.status, nil, nil
 	}
 	return d

@@ -41,6 +41,10 @@ func (n *node) finish() error {
 	if ending.Cause == wire.CauseGang {
 		_ = n.ledger.Abandon(n.claim().Batch)
 	}
+	if (ending.Cause == wire.CauseStop || ending.Cause == wire.CauseLease) && !n.spec.Fetches && n.orders.Heir == nil {
+		// Most likely its run is gone, and a clean should not have to wait for that to show.
+		_ = n.ledger.EndSparing(n.token)
+	}
 	return n.conclude(wire.End{Time: time.Now(), Cause: ending.Cause, Reason: ending.Reason, ExitCode: n.exitCode})
 }
 

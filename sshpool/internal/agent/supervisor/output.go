@@ -71,10 +71,12 @@ func (o *output) pump(from *os.File, stderr, watched bool) {
 			}
 		}
 		buffer := make([]byte, store.MaxChunk)
+		var small smallReads
 		for {
 			n, err := from.Read(buffer)
 			if n > 0 {
 				deliver(buffer[:n])
+				small.pace(n)
 			}
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				readRest(from, buffer, deliver)
@@ -84,6 +86,32 @@ func (o *output) pump(from *os.File, stderr, watched bool) {
 			}
 		}
 	}()
+}
+
+// smallReads counts the latest reads that brought only a few bytes.
+type smallReads struct {
+	count int
+	since time.Time
+}
+
+// pace lets output gather in the pipe while a worker writes a word at a time, as Python does with
+// no buffer. To wake for each word would slow the worker down many times over.
+func (s *smallReads) pace(size int) {
+	const (
+		small  = 16 << 10
+		many   = 32
+		window = 100 * time.Millisecond
+	)
+	if time.Since(s.since) > window {
+		s.count, s.since = 0, time.Now()
+	}
+	if size >= small {
+		return
+	}
+	s.count++
+	if s.count > many {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // readRest takes what a pipe holds now, and no more than a pipe can hold.
@@ -225,12 +253,12 @@ func (o *output) lastWords(limit int) wire.Excerpt {
 	return store.Shorten(o.log.Unwritten(), limit)
 }
 
-// awaited returns nil unless the reader has yet to read output that is in no file. The channel
+// unreadInMemory returns nil unless the reader has yet to read output that is in no file. The channel
 // is closed when the reader moves on.
-func (o *output) awaited() <-chan struct{} {
+func (o *output) unreadInMemory() <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.log.Awaited() {
+	if !o.log.UnreadInMemory() {
 		return nil
 	}
 	return o.changed

@@ -13,8 +13,8 @@ import (
 type FetchArgs struct {
 	Ref  Ref
 	Path string
-	// Unless has hashes by name. A file with that content is not sent.
-	Unless map[string]Blob
+	// Unless has files by name. One that still has that content and mode is not sent.
+	Unless map[string]File
 	// After is where an earlier fetch was cut.
 	After Progress
 }
@@ -63,7 +63,8 @@ type Piece struct {
 	Why string
 }
 
-// PieceWriter sends each piece as a frame. One gob stream runs through them, which describes its type once.
+// PieceWriter sends each piece as a frame, and a file's data as another. One gob stream runs through
+// the first kind, and so describes its type once.
 type PieceWriter struct {
 	to      io.Writer
 	buffer  bytes.Buffer
@@ -79,11 +80,16 @@ func NewPieceWriter(to io.Writer) *PieceWriter {
 
 // Write sends one piece.
 func (w *PieceWriter) Write(piece Piece) error {
+	data := piece.Data
+	piece.Data = nil
 	w.buffer.Reset()
 	if err := w.encoder.Encode(piece); err != nil {
 		return err
 	}
-	return WriteFrame(w.to, w.buffer.Bytes())
+	if err := WriteFrame(w.to, w.buffer.Bytes()); err != nil || piece.Kind != PieceData {
+		return err
+	}
+	return WriteFrame(w.to, data)
 }
 
 // PieceReader reads what a PieceWriter sent.
@@ -110,5 +116,8 @@ func (r *PieceReader) Read() (piece Piece, err error) {
 	if err := r.decoder.Decode(&piece); err != nil {
 		return piece, fmt.Errorf("a message makes no sense: %w", err)
 	}
-	return piece, nil
+	if piece.Kind == PieceData {
+		piece.Data, err = ReadFrame(r.from)
+	}
+	return piece, err
 }

@@ -21,7 +21,7 @@ const (
 	Examine Method[None, Examination] = "examine"
 	// Clean removes what ended nodes left.
 	Clean Method[CleanArgs, CleanReply] = "clean"
-	// Spare keeps Clean from nodes whose results a run has yet to fetch.
+	// Spare keeps Clean from the nodes of a run. Attached nodes begin as if it had been called.
 	Spare Method[SpareArgs, None] = "spare"
 )
 

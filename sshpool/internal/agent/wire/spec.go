@@ -32,8 +32,8 @@ type Spec struct {
 	// Confirm, unless zero, ends the node if its master has not confirmed it by then.
 	Confirm time.Duration
 
-	// Awaited has the node spared from the start, as by the call Spare.
-	Awaited bool
+	// Fetches is set if the node's run will fetch results from it.
+	Fetches bool
 
 	// Stdin gives the worker a pipe to read; Terminal gives it a terminal instead.
 	Stdin    bool

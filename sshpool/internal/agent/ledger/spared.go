@@ -1,0 +1,38 @@
+//go:build linux
+
+package ledger
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// sparedFile is empty, so a full disk has room for it. Its time is the last word from the node's run.
+const sparedFile = "spared"
+
+// Spare notes that a run has yet to read a node's output, or to fetch its results.
+func (l *Ledger) Spare(token string) error {
+	return os.WriteFile(filepath.Join(l.NodeDir(token), sparedFile), nil, 0o600)
+}
+
+// EndSparing takes that back.
+func (l *Ledger) EndSparing(token string) error {
+	if err := os.Remove(filepath.Join(l.NodeDir(token), sparedFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// SparedFor returns how much longer a node is spared if its run says no more, or 0.
+func (l *Ledger) SparedFor(claim wire.Claim) time.Duration {
+	info, err := os.Lstat(filepath.Join(l.NodeDir(claim.Token), sparedFile))
+	if err != nil {
+		return 0
+	}
+	return max(wire.SpareTerm(claim.Lease)-time.Since(info.ModTime()), 0)
+}
