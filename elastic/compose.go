@@ -12,7 +12,7 @@ import (
 // the lab, say, and then a cloud. Their node ids must not collide.
 //
 // Create moves on after any failure but [ErrOutcomeUnknown] and [ErrSuperseded], and returns
-// [ErrUnsatisfiable] only if all of them do, and [ErrUnusable] only if none is worth another try.
+// [ErrUnsatisfiable] or [ErrUnusable] only if all of them do.
 // A factory that cannot list its nodes makes the list partial, unless none can.
 // The result is an [Adopter] and a [Watcher], whose Watch fails with
 // [errors.ErrUnsupported] unless all of the factories are Watchers.
@@ -54,7 +54,7 @@ func (c *composite) Create(ctx context.Context, req Request) (Node, error) {
 		}
 	}
 	switch {
-	case notNow != nil:
+	case notNow != nil || (unusable != nil && never != nil):
 		return Node{}, notNowOf(notNow, unusable)
 	case unusable != nil:
 		return Node{}, errors.Join(unusable...)

@@ -2,6 +2,7 @@ package elastic
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 )
@@ -23,9 +24,9 @@ type situation struct {
 	setbacks         map[shape]setback
 	// lastStep is when the previous decision was made.
 	lastStep tick
-	// clearing is nil unless idle nodes are making way.
-	clearing   *clearing
-	futilities map[shape]futility
+	// clearings are the idle nodes that are making way, one for a shape at most.
+	clearings []*clearing
+	futility  futility
 }
 
 // plan is what to do about a situation.
@@ -39,9 +40,9 @@ type plan struct {
 	spare []NodeID
 	// reject holds requests that make no sense.
 	reject []Request
-	// clear is the clearing that begins with this plan's stops.
-	clear       *clearing
-	clearingEnd clearingEnd
+	// ongoing are the clearings that go on, and those that begin with this plan's stops.
+	// placeless are those that end because MaxNodes still leaves their owner no place.
+	ongoing, placeless []*clearing
 	// exhausted is set when a node is wanted, none is left, and MaxStarts allows no more.
 	exhausted bool
 }
@@ -78,12 +79,10 @@ func decide(s situation) plan {
 			unplaced = append(unplaced, requests)
 		}
 	}
-	if s.clearing != nil {
-		p.clearingEnd = p.reviewClearing(unplaced)
-	}
-	if s.clearing == nil || p.clearingEnd == clearingNeedless {
-		p.makeWay(unplaced)
-	}
+	p.reviewClearings(unplaced)
+	p.makeWay(unplaced)
+	p.outgrow(unplaced)
+	p.noteSpare()
 	p.fillFloor()
 	p.releaseIdle()
 	return p.plan
@@ -96,7 +95,8 @@ func (p *planner) sortOut() {
 		if m.writtenOff(p.now) {
 			continue
 		}
-		if p.total++; m.arriving() {
+		p.total++
+		if m.arriving() {
 			p.arriving++
 		}
 		if m.ID == "" && m.State == Starting {
@@ -126,7 +126,8 @@ func (p *planner) shedExcess() {
 		if b.State != Running || p.blind {
 			return false
 		}
-		if running++; running > p.policy.MaxNodes {
+		running++
+		if running > p.policy.MaxNodes {
 			p.moveOut(b.member, "there are too many nodes")
 		}
 		return running > p.policy.MaxNodes
@@ -142,7 +143,8 @@ func (p *planner) moveOut(m *member, why string) {
 }
 
 func (p *planner) dismiss(m *member, d departure) {
-	if d.id = m.ID; p.callable(m) {
+	if p.callable(m) {
+		d.id = m.ID
 		p.stop = append(p.stop, d)
 		p.dismissed[m.ID] = true
 	}
@@ -161,7 +163,8 @@ func (p *planner) pack(requests batch) int {
 	}
 	left := requests.count
 	for _, b := range p.bins {
-		if left = b.take(requests.Request, left); left == 0 {
+		left = b.take(requests.Request, left)
+		if left == 0 {
 			return 0
 		}
 	}
@@ -170,7 +173,7 @@ func (p *planner) pack(requests batch) int {
 		return left
 	}
 	for left > 0 {
-		b := p.open(order{reason: requests.Request})
+		b := p.open(order{reason: requests.Request}, left)
 		if b == nil {
 			break
 		}
@@ -181,52 +184,33 @@ func (p *planner) pack(requests batch) int {
 
 func (p *planner) startsLeft() int { return p.policy.MaxStarts - p.starts - len(p.start) }
 
-// open plans a new node for the order's reason, or returns nil if it may not have one now.
-func (p *planner) open(o order) *bin {
+// open plans a new node for that many requests like the order's reason, or returns nil if they
+// may not have one now.
+func (p *planner) open(o order, waiting int) *bin {
+	o.ask = o.reason.grownTo(p.policy.NodeSize)
 	s := shapeOf(o.reason)
 	setback := p.setbacks[s]
 	switch {
 	case p.startsLeft() <= 0:
 		p.exhausted = p.total == 0
 		return nil
-	case p.frozen || p.clearing.holdsBack(s, p.now):
+	case p.frozen || p.heldBack(o):
 		return nil
 	case p.now.Before(setback.until) || (setback.probing && p.creating[s] > 0):
 		return nil
 	case p.total >= p.policy.MaxNodes || p.arriving >= p.policy.MaxStarting:
 		return nil
 	}
-	o.ask = o.reason.grownTo(p.policy.NodeSize)
 	o.expected = expectedOf(o.ask, p.rangeCPU)
 	o.probe = setback.probing
+	if p.policy.MaxNodes != math.MaxInt {
+		o.sharing = o.slots(o.expected, waiting)
+	}
 	b := binOf(&member{Node: Node{State: Starting, Resources: o.expected}, order: &o})
 	p.start, p.bins = append(p.start, o), append(p.bins, b)
 	p.total, p.arriving = p.total+1, p.arriving+1
 	p.creating[s]++
 	return b
-}
-
-// fillFloor starts what the policy's minimum and the queue's lack. An unknown node counts toward
-// the policy's. It counts toward the queue's unless it was spare: a rise in that is new demand.
-func (p *planner) fillFloor() {
-	counted := 0
-	for _, b := range p.bins {
-		if b.spareWhenLost() {
-			continue
-		}
-		counted++
-		if counted > p.minNodes && b.ID != "" && !b.load.Busy && !p.blind {
-			p.spare = append(p.spare, b.ID)
-		}
-	}
-	if p.clearing != nil || p.clear != nil {
-		return
-	}
-	for range max(p.policy.MinNodes-len(p.bins), p.minNodes-counted) {
-		if p.open(order{floor: true}) == nil {
-			return
-		}
-	}
 }
 
 // expectedOf takes a CPU range to get what the last one did, and the first to get its most:
@@ -236,29 +220,5 @@ func expectedOf(ask Request, rangeCPU int) Resources {
 	return Resources{
 		CPU:    max(min(cmp.Or(rangeCPU, ask.MaxCPU), ask.MaxCPU), ask.CPU, 1),
 		Memory: ask.Memory, Scratch: ask.Scratch, GPUs: make([]string, min(max(ask.GPU, 0), mostGPUs)),
-	}
-}
-
-// releaseIdle keeps the floor with nodes that have joined, never with one that may yet fail to.
-func (p *planner) releaseIdle() {
-	floor := min(max(p.policy.MinNodes, p.minNodes), p.policy.MaxNodes)
-	// A node that was sized for a large task may hold the room that the rest of the floor lacks.
-	cramped := p.setbacks[shape{}].full
-	present := slices.DeleteFunc(slices.Clone(p.bins), func(b *bin) bool { return !b.joined || b.State != Running })
-	for _, b := range present {
-		if b.used {
-			floor--
-		}
-	}
-	for _, b := range present {
-		switch {
-		case b.used || p.blind:
-			p.needed = append(p.needed, b.ID)
-		case floor > 0 && (!cramped || !b.oversized(p.policy.NodeSize)):
-			floor--
-			p.needed = append(p.needed, b.ID)
-		case p.now.Sub(b.idleSince) >= p.policy.IdleTimeout:
-			p.dismiss(b.member, departure{why: "it is idle"})
-		}
 	}
 }

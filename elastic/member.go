@@ -1,39 +1,9 @@
 package elastic
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 // noticeLag is how long a host may have been silent before its nodes show as Unknown.
 const noticeLag = time.Minute
-
-// order is one node to create.
-type order struct {
-	// reason is the waiting request that it is for; ask is that grown to the policy's NodeSize.
-	reason, ask Request
-	// expected is the guess at its resources.
-	expected Resources
-	// floor is set on a node that is for a minimum, and so has no request of its own.
-	floor bool
-	// probe is set if the last start for such a request failed.
-	probe bool
-}
-
-// fallback is what to ask for once the Factory has refused ask, if anything. NodeSize lets
-// requests share a node, and must not keep one waiting that would fit by itself.
-func (o order) fallback(refusal error) (Request, bool) {
-	smaller := o.reason
-	switch {
-	case errors.Is(refusal, ErrUnsatisfiable):
-	case errors.Is(refusal, ErrNoCapacity) && !o.floor:
-		// NodeSize's hosts and labels are no size: they only have to be waited for.
-		smaller.Hosts, smaller.Labels = o.ask.Hosts, o.ask.Labels
-	default:
-		return Request{}, false
-	}
-	return smaller, shapeOf(smaller) != shapeOf(o.ask)
-}
 
 // member is a node with what the Scaler knows of it. A Create that has not returned is a member
 // too, Starting and with no ID; if its outcome is lost, it is Unknown.
@@ -41,8 +11,9 @@ type member struct {
 	Node
 	// seq orders members by when the Scaler first knew of them.
 	seq tick
-	// order is nil for a node that this Run did not create.
-	order *order
+	// order is nil, and createdAt zero, for a node that this Run did not create.
+	order     *order
+	createdAt time.Time
 
 	joined bool
 	load   Load

@@ -30,10 +30,10 @@ type roster struct {
 	// ended keeps late news from bringing a node back.
 	ended    map[NodeID]ending
 	setbacks map[shape]setback
-	// lastStep, clearing and futilities are as in a situation.
-	lastStep   tick
-	clearing   *clearing
-	futilities map[shape]futility
+	// lastStep, clearings and futility are as in a situation.
+	lastStep  tick
+	clearings []*clearing
+	futility  futility
 	// worked is set once any node has been seen running.
 	worked bool
 
@@ -47,8 +47,9 @@ type roster struct {
 type entry struct {
 	member
 	// heard is the latest news of it.
-	heard     tick
-	createdAt time.Time
+	heard tick
+	// cleared holds the clearings that had settled when a Create began.
+	cleared []*clearing
 }
 
 type ending struct {
@@ -59,11 +60,10 @@ type ending struct {
 
 func newRoster(policy Policy) *roster {
 	return &roster{
-		policy:     policy,
-		nodes:      map[NodeID]*entry{},
-		ended:      map[NodeID]ending{},
-		setbacks:   map[shape]setback{},
-		futilities: map[shape]futility{},
+		policy:   policy,
+		nodes:    map[NodeID]*entry{},
+		ended:    map[NodeID]ending{},
+		setbacks: map[shape]setback{},
 	}
 }
 
@@ -104,11 +104,8 @@ func (r *roster) listed(nodes []Node, silent []string, began tick) {
 // hostReturned forgets the refusals that the host's silence may have caused.
 func (r *roster) hostReturned() {
 	r.roomMayHaveFreed()
-	for key, f := range r.futilities {
-		// The length of the rest is kept, so that a host which comes and goes resets no back-off.
-		f.until = time.Now()
-		r.futilities[key] = f
-	}
+	// The length of the rest is kept, so that a host which comes and goes resets no back-off.
+	r.futility.until = time.Now()
 }
 
 func (r *roster) happened(event Event) {
@@ -182,6 +179,7 @@ func describeEnd(node Node) (attrs []any) {
 // launched records the beginning of a Create.
 func (r *roster) launched(o order) *entry {
 	c := &entry{member: member{Node: Node{State: Starting, Resources: o.expected}, seq: r.tick(), order: &o}}
+	c.cleared = r.settledClearings()
 	r.creates, r.starts = append(r.creates, c), r.starts+1
 	return c
 }
@@ -198,7 +196,8 @@ func (r *roster) created(c *entry, node Node) {
 	}
 	key := shapeOf(c.order.reason)
 	if s, ok := r.setbacks[key]; ok && s.at < c.seq {
-		if s.probing = false; s.full {
+		s.probing = false
+		if s.full {
 			delete(r.setbacks, key)
 		} else {
 			r.setbacks[key] = s
@@ -226,7 +225,7 @@ func (r *roster) failed(c *entry, err error) bool {
 	if errors.Is(err, ErrNoCapacity) || errors.Is(err, ErrUnsatisfiable) || errors.Is(err, ErrUnusable) {
 		r.starts--
 	}
-	r.failedFor(c)
+	r.failedFor(c, err)
 	before := r.setbacks[shapeOf(c.order.reason)]
 	after := r.setBack(c, err)
 	return after.at != before.at && (!before.full || !after.full)
@@ -234,9 +233,10 @@ func (r *roster) failed(c *entry, err error) bool {
 
 // shrunk records that a Create now asks for less, so that the requests which no longer fit on
 // its node get their own.
-func (r *roster) shrunk(c *entry, ask Request) {
+func (r *roster) shrunk(c *entry, ask Request, refusal error) {
 	o := *c.order
 	o.ask, o.expected = ask, expectedOf(ask, r.rangeCPU)
+	o.stopgap = errors.Is(refusal, ErrNoCapacity)
 	c.order, c.Resources = &o, o.expected
 }
 

@@ -11,15 +11,15 @@ import (
 // copies out what decide needs.
 func (r *roster) situation(demand *Demand) situation {
 	s := situation{
-		now:        time.Now(),
-		policy:     r.policy,
-		blind:      demand == nil,
-		starts:     r.starts,
-		rangeCPU:   r.rangeCPU,
-		setbacks:   r.setbacks,
-		lastStep:   r.lastStep,
-		clearing:   r.clearing,
-		futilities: r.futilities,
+		now:       time.Now(),
+		policy:    r.policy,
+		blind:     demand == nil,
+		starts:    r.starts,
+		rangeCPU:  r.rangeCPU,
+		setbacks:  r.setbacks,
+		lastStep:  r.lastStep,
+		clearings: r.clearings,
+		futility:  r.futility,
 	}
 	r.lastStep = r.tick()
 	byAge := func(a, b *entry) int { return cmp.Compare(a.seq, b.seq) }
@@ -42,7 +42,7 @@ func (r *roster) situation(demand *Demand) situation {
 		s.waiting, s.minNodes, s.members = demand.Waiting, demand.MinNodes, append(s.members, r.hidden(demand.Joined)...)
 		r.prune(demand.Joined, s.now)
 	}
-	r.followClearing(s.members, s.now)
+	r.followClearings(s.members, s.now)
 	return s
 }
 
@@ -97,7 +97,9 @@ func (r *roster) hidden(joined map[NodeID]Load) (members []member) {
 
 func (r *roster) prune(joined map[NodeID]Load, now time.Time) {
 	maps.DeleteFunc(r.setbacks, func(_ shape, s setback) bool { return now.Sub(s.until) > forgetAfter })
-	maps.DeleteFunc(r.futilities, func(_ shape, f futility) bool { return now.Sub(f.until) > forgetAfter })
+	if now.Sub(r.futility.until) > forgetAfter {
+		r.futility = futility{}
+	}
 	maps.DeleteFunc(r.ended, func(id NodeID, end ending) bool {
 		_, lingers := joined[id]
 		return !lingers && now.Sub(end.at) > forgetAfter

@@ -23,15 +23,17 @@ func (r *run) start(ctx context.Context, o order) {
 	})
 }
 
-// create asks for the order's node and, if there is no room for that, for a smaller one.
+// create asks for the order's node and, if there is no room for that, for smaller ones.
 func (r *run) create(ctx context.Context, c *entry, o order) (Node, error) {
 	node, refusal := r.factory.Create(ctx, o.ask)
-	smaller, ok := o.fallback(refusal)
-	if !ok {
-		return node, refusal
+	err := refusal
+	for _, smaller := range o.fallbacks(refusal) {
+		r.tell(ctx, nil, func() { r.shrunk(c, smaller, refusal) })
+		node, err = r.factory.Create(ctx, smaller)
+		if !errors.Is(err, ErrNoCapacity) && !errors.Is(err, ErrUnsatisfiable) {
+			break
+		}
 	}
-	r.tell(ctx, nil, func() { r.shrunk(c, smaller) })
-	node, err := r.factory.Create(ctx, smaller)
 	if errors.Is(err, ErrUnsatisfiable) && errors.Is(refusal, ErrNoCapacity) {
 		// A Factory's defaults can make the bare request the larger of the two.
 		return node, refusal
@@ -59,8 +61,9 @@ func (r *run) noteUsability(err error) {
 		r.unusableSince, r.unusableAt = time.Time{}, time.Time{}
 		return
 	}
-	// While no node was wanted, the fault may have come and gone unseen.
-	if now.Sub(r.unusableAt) > longestBackoff*r.policy.Backoff+r.policy.Interval+repairTime {
+	// A gap beyond the longest back-off means that no node was wanted, and the fault may have
+	// gone unseen. The extra minute is for the failed start itself.
+	if now.Sub(r.unusableAt) > longestBackoff*r.policy.Backoff+r.policy.Interval+time.Minute {
 		r.unusableSince = now
 	}
 	r.unusableAt = now

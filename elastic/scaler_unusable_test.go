@@ -50,6 +50,29 @@ func TestAFactoryThatHasWorkedEndsRunOnlyIfItStaysUnusable(t *testing.T) {
 	})
 }
 
+func TestTwoShortFaultsAreNotOneLongOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, began := newWorld(t), time.Now()
+		const apart = 320 * time.Second
+		f := unusable{w.lab.Factory(), func() bool { return time.Since(began) > time.Minute }}
+		// Each time, the second task wants a node only until the first has left the floor's.
+		for _, at := range []time.Duration{apart, 2 * apart} {
+			time.AfterFunc(at, func() { w.queue.submit(2, oneCPU, 2*time.Second) })
+		}
+		assert.NotErrorIs(t, runFor(t, 3*apart, f, w.queue, elastic.Policy{MinNodes: 1}), elastic.ErrUnusable)
+		assert.Equal(t, 4, w.queue.finished())
+	})
+}
+
+func TestACompositeIsNotUnusableWhileOneOfItsFactoriesWorks(t *testing.T) {
+	w := newWorld(t)
+	f := elastic.Compose(unusable{w.lab.Factory(), func() bool { return true }}, w.lab.Factory())
+	_, err := f.Create(t.Context(), elastic.Request{GPU: 1})
+	assert.ErrorContains(t, err, elastic.ErrUnusable.Error())
+	assert.NotErrorIs(t, err, elastic.ErrUnusable)
+	assert.NotErrorIs(t, err, elastic.ErrUnsatisfiable, "the first may hold it once it is repaired")
+}
+
 func TestAnInvalidRequestIsRejectedEvenWhileThePoolIsFull(t *testing.T) {
 	inWorlds(t, func(w *world) {
 		m := w.master(elastic.Policy{MinNodes: 1, MaxNodes: 1, NodeSize: fourCPUs})

@@ -38,8 +38,12 @@ func (e *fullError) Unwrap() error { return elastic.ErrNoCapacity }
 
 // FitsWithout needs no lock, as a node's id and resources never change.
 func (e *fullError) FitsWithout(nodes []elastic.NodeID) bool {
+	named := func(r *record) bool { return slices.Contains(nodes, r.node.ID) }
 	for i, host := range e.hosts {
-		rest := slices.DeleteFunc(slices.Clone(e.nodes[i]), func(r *record) bool { return slices.Contains(nodes, r.node.ID) })
+		if !slices.ContainsFunc(e.nodes[i], named) {
+			continue
+		}
+		rest := slices.DeleteFunc(slices.Clone(e.nodes[i]), named)
 		if _, fits := host.grant(e.req, rest); fits {
 			return true
 		}
