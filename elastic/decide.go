@@ -72,13 +72,7 @@ func decide(s situation) plan {
 	p := &planner{situation: s, creating: map[shape]int{}, dismissed: map[NodeID]bool{}}
 	p.sortOut()
 	p.shedExcess()
-	var unplaced []batch
-	for _, requests := range largestFirst(s.waiting) {
-		requests.count = p.pack(requests)
-		if requests.count > 0 {
-			unplaced = append(unplaced, requests)
-		}
-	}
+	unplaced := p.packAll()
 	p.reviewClearings(unplaced)
 	p.makeWay(unplaced)
 	p.outgrow(unplaced)
@@ -152,6 +146,28 @@ func (p *planner) dismiss(m *member, d departure) {
 
 func (p *planner) callable(m *member) bool { return !m.inCall && !p.now.Before(m.retryAt) }
 
+// packAll returns the requests that are left without a node, the largest first. Those that have
+// failed before come last, in turn: many of them would otherwise keep every start to themselves.
+func (p *planner) packAll() (unplaced []batch) {
+	batches := largestFirst(p.waiting)
+	var retries []*batch
+	for i := range batches {
+		requests := &batches[i]
+		requests.count = p.pack(*requests)
+		setback := p.setbacks[requests.shape]
+		if setback.probing && p.now.Sub(setback.until) < longestBackoff*p.policy.Backoff {
+			retries = append(retries, requests)
+		} else {
+			requests.count = p.startFor(*requests)
+		}
+	}
+	slices.SortStableFunc(retries, func(a, b *batch) int { return cmp.Compare(p.setbacks[a.shape].at, p.setbacks[b.shape].at) })
+	for _, requests := range retries {
+		requests.count = p.startFor(*requests)
+	}
+	return slices.DeleteFunc(batches, func(b batch) bool { return b.count == 0 })
+}
+
 // pack is first fit, and returns how many of the requests are left without a node. They hold up
 // nothing smaller.
 func (p *planner) pack(requests batch) int {
@@ -168,6 +184,12 @@ func (p *planner) pack(requests batch) int {
 			return 0
 		}
 	}
+	return left
+}
+
+// startFor plans new nodes, and returns how many of the requests are still left without one.
+func (p *planner) startFor(requests batch) int {
+	left := requests.count
 	// A refusal that has just come is for makeWay to answer, however short the back-off.
 	if p.refused(requests.shape) && p.setbacks[requests.shape].at > p.lastStep {
 		return left

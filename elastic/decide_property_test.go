@@ -133,7 +133,7 @@ func TestAPlanThatIsCarriedOutLeavesNothingToDo(t *testing.T) {
 			s.member(id).cordoned = true
 		}
 		for _, o := range p.start {
-			s.members = append(s.members, member{Node: Node{State: Starting, Resources: o.expected}, order: &o, seq: tick(len(s.members))})
+			s.members = append(s.members, member{Node: Node{State: Starting, Resources: o.expected}, order: &o, seq: tick(len(s.members)), createdAt: noon})
 		}
 		if slices.ContainsFunc(p.stop, func(d departure) bool { return !s.member(d.id).joined }) {
 			return // Stopping a node that never joined frees a place among the starting.

@@ -173,6 +173,9 @@ func (p *planner) victimsForPlaces(requests batch) []*bin {
 	if p.total < p.policy.MaxNodes || p.creating[requests.shape] > 0 || slices.ContainsFunc(p.members, p.beingStopped) {
 		return nil
 	}
+	if len(p.start) > 0 || slices.ContainsFunc(p.members, p.mayYetBeRefused) {
+		return nil
+	}
 	// The place of a request that has just failed has usually gone to the floor since. Taking
 	// it back at once would only repeat the failure.
 	setback, troubled := p.setbacks[requests.shape]
@@ -180,9 +183,7 @@ func (p *planner) victimsForPlaces(requests batch) []*bin {
 	if troubled && !rested {
 		return nil
 	}
-	// A refusal is forgotten when room may have freed, and the rest then no longer applies.
-	failed, resting := p.futility.of(requests.shape, p.now)
-	if resting && (troubled || failed.placeless) {
+	if p.placeIsFutile(requests.shape) {
 		return nil
 	}
 	// One place is enough to find out whether such a request can run at all.
@@ -195,4 +196,25 @@ func (p *planner) victimsForPlaces(requests batch) []*bin {
 		return nil
 	}
 	return idle[:min(len(idle), excess+places)]
+}
+
+// mayYetBeRefused reports whether the member is a Create that may soon give its place back.
+func (p *planner) mayYetBeRefused(m member) bool {
+	if m.ID != "" || m.State != Starting {
+		return false
+	}
+	age := p.now.Sub(m.createdAt)
+	return age < headStart || (m.order.probe && age < longestHold)
+}
+
+// placeIsFutile reports whether a place has lately been of no use to the shape, or to a smaller one.
+// A refusal is forgotten when room may have freed, and its rest then no longer applies.
+func (p *planner) placeIsFutile(s shape) bool {
+	for tried, failed := range p.futility.within(s, p.now) {
+		setback, troubled := p.setbacks[tried]
+		if setback.full || (tried == s && (troubled || failed.placeless)) {
+			return true
+		}
+	}
+	return false
 }

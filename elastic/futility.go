@@ -1,6 +1,7 @@
 package elastic
 
 import (
+	"iter"
 	"slices"
 	"time"
 )
@@ -52,19 +53,30 @@ func (h holding) covers(other holding) bool {
 	return h.cpu >= other.cpu && h.gpu >= other.gpu && h.memory >= other.memory && h.scratch >= other.scratch
 }
 
-// of returns how the shape has failed during the present rest, if it has.
-func (f *futility) of(s shape, now time.Time) (failure, bool) {
-	if !now.Before(f.until) {
-		return failure{}, false
+// within yields the failures of the present rest that say something of the shape: its own, and
+// those of shapes that ask for no more.
+func (f *futility) within(s shape, now time.Time) iter.Seq2[shape, failure] {
+	return func(yield func(shape, failure) bool) {
+		if !now.Before(f.until) {
+			return
+		}
+		for tried, failed := range f.shapes {
+			telling := tried == s || (!failed.placeless && s.atLeast(tried))
+			if telling && !yield(tried, failed) {
+				return
+			}
+		}
 	}
-	failed, ok := f.shapes[s]
-	return failed, ok
 }
 
-// rulesOut reports whether the shape has failed on the host with at least as much room.
+// rulesOut reports whether the shape cannot fit on the host, by a trial with at least as much room.
 func (f *futility) rulesOut(s shape, host string, beside holding, now time.Time) bool {
-	failed, _ := f.of(s, now)
-	return slices.ContainsFunc(failed.trials, func(t trial) bool { return t.host == host && beside.covers(t.beside) })
+	for _, failed := range f.within(s, now) {
+		if slices.ContainsFunc(failed.trials, func(t trial) bool { return t.host == host && beside.covers(t.beside) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // add begins a longer rest if the last one is over.

@@ -11,8 +11,9 @@ type member struct {
 	Node
 	// seq orders members by when the Scaler first knew of them.
 	seq tick
-	// order is nil, and createdAt zero, for a node that this Run did not create.
-	order     *order
+	// order is nil for a node that this Run did not create.
+	order *order
+	// createdAt is when its Create returned or, until then, when that began.
 	createdAt time.Time
 
 	joined bool

@@ -61,8 +61,9 @@ func (r Request) times(n int) Request {
 	return r
 }
 
-// outgrow cordons the stopgaps that hold places for which requests wait, if a node of the full size
-// would hold at least twice as many. Only their successors can show whether there is room for that now.
+// outgrow cordons the stopgaps of one task that hold places for which such tasks wait. Only their
+// successors can show whether there is room for more now. A stopgap of several tasks stays: cordoned,
+// it could stand all but empty behind one long task.
 func (p *planner) outgrow(unplaced []batch) {
 	if p.total < p.policy.MaxNodes || p.policy.MaxStarts != math.MaxInt {
 		return
@@ -77,7 +78,7 @@ func (p *planner) outgrow(unplaced []batch) {
 			continue
 		}
 		full := expectedOf(o.reason.grownTo(p.policy.NodeSize), p.rangeCPU)
-		if twice := 2 * o.slots(b.Resources, b.Resources.CPU); o.slots(full, twice) == twice {
+		if o.slots(b.Resources, 2) < o.slots(full, 2) {
 			p.cordon = append(p.cordon, b.ID)
 		}
 	}

@@ -179,7 +179,7 @@ func describeEnd(node Node) (attrs []any) {
 // launched records the beginning of a Create.
 func (r *roster) launched(o order) *entry {
 	c := &entry{member: member{Node: Node{State: Starting, Resources: o.expected}, seq: r.tick(), order: &o}}
-	c.cleared = r.settledClearings()
+	c.cleared, c.createdAt = r.settledClearings(), time.Now()
 	r.creates, r.starts = append(r.creates, c), r.starts+1
 	return c
 }

@@ -120,3 +120,54 @@ func TestTheFloorDoesNotTakeBackTheRoomOfANodeThatIsVerySlowToStop(t *testing.T)
 		assert.Equal(t, []int{4}, w.sizes())
 	})
 }
+
+// slowToAnswer takes a third of a second over each Create, a refused one too.
+type slowToAnswer struct{ elastic.Factory }
+
+func (s slowToAnswer) Create(ctx context.Context, req elastic.Request) (elastic.Node, error) {
+	select {
+	case <-time.After(time.Second / 3):
+		return s.Factory.Create(ctx, req)
+	case <-ctx.Done():
+		return elastic.Node{}, ctx.Err()
+	}
+}
+
+// blockedWorld has a free host, and a draining one with the only GPU.
+func blockedWorld(t *testing.T) *world {
+	w := worldOf(t, smallHost, elastictest.Host{Name: "g", CPU: 4, GPU: 1, Memory: 100})
+	w.lab.Drain("g")
+	return w
+}
+
+func TestARoundOfSlowRefusalsTakesOnePlaceAndStarvesNoOtherTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := blockedWorld(t)
+		scaler := elastic.NewScaler(slowToAnswer{w.lab.Factory()}, w.queue, elastic.Policy{MinNodes: 2, MaxNodes: 2})
+		go func() { _ = scaler.Run(t.Context()) }()
+		w.pass(10 * time.Second)
+		for memory := range elastic.Bytes(60) {
+			w.queue.submit(1, elastic.Request{GPU: 1, Memory: memory}, time.Second)
+		}
+		w.pass(2 * time.Minute)
+		w.queue.with(func() { assert.Len(t, w.queue.retired, 1) })
+		w.queue.submit(1, elastic.Request{CPU: 2}, time.Second)
+		w.pass(10 * time.Second)
+		assert.Equal(t, 1, w.queue.finished())
+	})
+}
+
+func TestARequestLargerThanOneThatHasJustFailedGetsNoTryOfItsOwn(t *testing.T) {
+	for _, policy := range []elastic.Policy{{MinNodes: 1, MaxNodes: 1}, {MinNodes: 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			w := blockedWorld(t)
+			w.terse = true
+			m := w.master(policy)
+			for memory := range elastic.Bytes(30) {
+				w.pass(10 * time.Second)
+				w.queue.submit(1, elastic.Request{GPU: 1, Memory: 1 + memory}, time.Second)
+			}
+			m.with(func() { assert.LessOrEqual(t, len(m.stops), 2*5, "five rests, each after a try for a place and one for room") })
+		})
+	}
+}

@@ -71,3 +71,14 @@ func TestASmallNodeKeepsAPlaceThatNothingWaitsFor(t *testing.T) {
 		w.queue.with(func() { assert.Empty(w, w.queue.closed) })
 	})
 }
+
+func TestASmallNodeOfSeveralTasksIsNotCordonedBehindALongOne(t *testing.T) {
+	onHosts(t, []elastictest.Host{{Name: "b", CPU: 16}, {Name: "a", CPU: 4}}, func(w *world) {
+		w.master(elastic.Policy{MaxNodes: 1, NodeSize: elastic.Request{CPU: 16}})
+		w.silence("b")
+		w.queue.submit(1, oneCPU, 8*time.Hour)
+		w.queue.submit(42, oneCPU, 30*time.Second)
+		w.pass(8 * time.Minute)
+		assert.Equal(w, 42, w.queue.finished())
+	})
+}

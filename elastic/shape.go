@@ -24,6 +24,16 @@ func shapeOf(r Request) shape {
 	return s
 }
 
+// atLeast reports whether s fits nowhere that other does not. An amount of zero is comparable with
+// no other, as a Factory may put any default in its place.
+func (s shape) atLeast(other shape) bool {
+	return noLess(s.cpu, other.cpu) && noLess(s.gpu, other.gpu) && noLess(s.memory, other.memory) &&
+		noLess(s.scratch, other.scratch) && noLess(s.gpuMemory, other.gpuMemory) &&
+		s.maxCPU == other.maxCPU && s.gpuShare == other.gpuShare && s.exclusive == other.exclusive && s.where == other.where
+}
+
+func noLess[T int | Bytes](a, b T) bool { return a == b || (b > 0 && a > b) }
+
 // batch is equal requests. A queue of a million tasks has few.
 type batch struct {
 	Request
