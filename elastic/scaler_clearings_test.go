@@ -167,7 +167,9 @@ func TestARequestLargerThanOneThatHasJustFailedGetsNoTryOfItsOwn(t *testing.T) {
 				w.pass(10 * time.Second)
 				w.queue.submit(1, elastic.Request{GPU: 1, Memory: 1 + memory}, time.Second)
 			}
-			m.with(func() { assert.LessOrEqual(t, len(m.stops), 2*5, "five rests, each after a try for a place and one for room") })
+			m.with(func() {
+				assert.LessOrEqual(t, len(m.stops), 2*5, "five rests, each after a try for a place and one for room")
+			})
 		})
 	}
 }
