@@ -29,6 +29,11 @@ type Group struct {
 // Outranks reports whether the group belongs to another holder than this one. Two that
 // adopt at once may pick the same epoch; then every host prefers the same one of them.
 func (g Group) Outranks(holder string, epoch int64) bool {
+	// A holder raises its epoch as hosts answer its adoption, so a call of its own can arrive
+	// with a lower one than the host has.
+	if g.Holder == holder {
+		return false
+	}
 	if epoch == 0 {
 		return slices.Contains(g.Former, holder)
 	}

@@ -18,7 +18,7 @@ import (
 func (s *server) hold(ctx context.Context, args wire.HoldArgs) (wire.HoldReply, error) {
 	group := s.ledger.Group(args.Owner, args.Worker)
 	if args.Peek {
-		return wire.HoldReply{Epoch: group.Epoch, Superseded: outranks(group, args.Holder, args.Epoch)}, nil
+		return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, nil
 	}
 	claims := s.ledger.Read().Claims
 	var err error
@@ -32,13 +32,7 @@ func (s *server) hold(ctx context.Context, args wire.HoldArgs) (wire.HoldReply, 
 		return !n.Mine || !n.Committed() || n.Holder != args.Holder || n.Lease == 0
 	})
 	each(len(claims), 16, func(i int) { _ = supervisor.LinkTo(claims[i].Claim).Renew(ctx) })
-	return wire.HoldReply{Epoch: group.Epoch, Superseded: outranks(group, args.Holder, args.Epoch)}, err
-}
-
-// outranks reports whether the group belongs to another holder. A holder raises its epoch as hosts
-// answer its adoption, so a call of its own can arrive with a lower one than the host has.
-func outranks(group ledger.Group, holder string, epoch int64) bool {
-	return group.Holder != holder && group.Outranks(holder, epoch)
+	return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, err
 }
 
 // adopts reports whether the holder has a better title to the group than the one on record.

@@ -42,7 +42,7 @@ func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error)
 			return s.extend(made, args.Within)
 		}
 		var err error
-		if !first.Attached && outranks(s.ledger.Group(first.Owner, first.Worker), first.Holder, args.Epoch) {
+		if !first.Attached && s.ledger.Group(first.Owner, first.Worker).Outranks(first.Holder, args.Epoch) {
 			err = errSuperseded
 		} else if reply.Nodes, reply.Refusal = s.decide(view, args); reply.Refusal == "" {
 			err = s.record(reply.Nodes)

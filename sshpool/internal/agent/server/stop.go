@@ -41,7 +41,7 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 		}
 	}
 	order := func() error {
-		if args.Holder != "" && outranks(s.ledger.Group(args.Owner, args.Worker), args.Holder, args.Epoch) {
+		if args.Holder != "" && s.ledger.Group(args.Owner, args.Worker).Outranks(args.Holder, args.Epoch) {
 			return errSuperseded
 		}
 		s.orderEnds(lasting, found, supervisor.Ending{Cause: args.Cause, Reason: args.Reason, Grace: args.Grace})
