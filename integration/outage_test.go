@@ -42,9 +42,12 @@ func TestAStartWhoseReplyIsLostYieldsOneNode(t *testing.T) {
 	w, starts := l.counted()
 	// Replies are held back until the worker has run, and the connection is then cut.
 	proxy.Delay(sshdlab.ToClient, time.Hour)
+	before := proxy.Passed(sshdlab.ToClient)
 	var cutting sync.WaitGroup
 	cutting.Go(func() {
 		l.await("the worker runs", func() bool { return starts() == 1 })
+		// Bytes that come once the delay is lifted then wait behind these.
+		l.await("some bytes are held", func() bool { return proxy.Passed(sshdlab.ToClient) > before })
 		proxy.Delay(sshdlab.ToClient, 0)
 		proxy.Cut()
 	})

@@ -105,8 +105,13 @@ func (l *link) deliver(queue <-chan chunk, to net.Conn) {
 			case <-l.closed:
 			}
 		}
-		if _, err := to.Write(c.data); err != nil || c.last {
-			l.close()
+		select {
+		case <-l.closed:
+			// The sockets may not be closed yet, and what was held back must not slip through.
+		default:
+			if _, err := to.Write(c.data); err != nil || c.last {
+				l.close()
+			}
 		}
 	}
 }
