@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
+	"github.com/pool/pool/internal/shell"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 	"github.com/pool/pool/sshpool/internal/shipment"
@@ -120,15 +120,5 @@ func copyCommand(node Node, path, dest string) string {
 	if strings.HasPrefix(dest, "-") {
 		dest = "./" + dest
 	}
-	return "pool cp " + shellWord(string(node.ID())+":"+path) + " " + shellWord(dest)
-}
-
-func shellWord(word string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_@%+=:,./-", r)
-	}
-	if !strings.ContainsFunc(word, special) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return "pool cp " + shell.Word(string(node.ID())+":"+path) + " " + shell.Word(dest)
 }

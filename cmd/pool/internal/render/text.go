@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/pool/pool/internal/shell"
 )
 
 // Text makes s one harmless line: whatever a terminal would act on is spelled out, as in Go.
@@ -50,16 +52,9 @@ func Message(s string) string {
 func Command(args []string) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
-		words[i] = arg
-		if arg == "" || strings.ContainsFunc(arg, specialToShell) {
-			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
+		words[i] = shell.Word(arg)
 	}
 	return Text(strings.Join(words, " "))
-}
-
-func specialToShell(r rune) bool {
-	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_@%+=:,./-", r)
 }
 
 // active reports whether r moves the cursor, begins an escape sequence or reorders a line.
