@@ -8,6 +8,7 @@ import (
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/workerkey"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
@@ -177,7 +178,7 @@ func (h *Holder) review(host *Host, p *post, heard time.Time) (interval time.Dur
 		delete(h.posts, host)
 	}
 	if p.lease == 0 {
-		return wire.RenewEvery(defaultLease), needed
+		return wire.RenewEvery(workerkey.DefaultLease), needed
 	}
 	return wire.RenewEvery(p.lease), needed
 }

@@ -11,17 +11,10 @@ import (
 	"time"
 
 	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/internal/workerkey"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/shipment"
-)
-
-// The defaults of a deploy.Worker.
-const (
-	defaultGrace        = 10 * time.Second
-	defaultLease        = 5 * time.Minute
-	defaultReadyTimeout = 2 * time.Minute
-	defaultMaxRestarts  = 5
 )
 
 // Job is one start. Its Worker is valid, and has a name.
@@ -81,7 +74,7 @@ func (f *Fleet) load(ctx context.Context, w deploy.Worker) (cargo, error) {
 	if err != nil {
 		return cargo{}, &InputError{err}
 	}
-	return cargo{files, secrets, revision(w, files.Digest)}, nil
+	return cargo{files, secrets, workerkey.Revision(w, files.Digest)}, nil
 }
 
 // gang reports whether the nodes start together and are told of each other.
@@ -121,9 +114,9 @@ func (s *start) claim(host *Host) wire.Claim {
 	w := &s.job.Worker
 	return wire.Claim{
 		Host: host.Name(), Owner: s.fleet.Owner, Worker: w.Name, Tags: w.Tags, Revision: s.cargo.revision, Ordinal: wire.NoOrdinal,
-		Leads: s.job.leads, Holder: s.job.Holder.id, Lease: orDefault(w.Lease, defaultLease), Grace: orDefault(w.Grace, defaultGrace),
+		Leads: s.job.leads, Holder: s.job.Holder.id, Lease: orDefault(w.Lease, workerkey.DefaultLease), Grace: orDefault(w.Grace, workerkey.DefaultGrace),
 		Attached: s.job.Attached, Preemptible: w.Preemptible, Tunnel: w.Tunnel, Want: s.demand.WantOn(host.Entry),
-		Settings: settings(*w),
+		Settings: workerkey.Settings(*w),
 	}
 }
 
@@ -132,9 +125,9 @@ func (s *start) spec(host *Host, shot *wire.Snapshot) wire.Spec {
 	spec := wire.Spec{
 		Command: slices.Clone(w.Command), Env: map[string]string{}, Vars: s.vars(host, shot), Login: !w.NoLoginShell,
 		Activate: w.Activate, Workdir: w.Workdir, Files: s.cargo.files.Files(shot.Platform), Secrets: s.cargo.secrets, Teardown: w.Teardown,
-		ReadyPort: w.Ready.Port, ReadyLog: w.Ready.Log, ReadyCommand: w.Ready.Command, ReadyTimeout: cmp.Or(w.ReadyTimeout, defaultReadyTimeout),
+		ReadyPort: w.Ready.Port, ReadyLog: w.Ready.Log, ReadyCommand: w.Ready.Command, ReadyTimeout: cmp.Or(w.ReadyTimeout, workerkey.DefaultReadyTimeout),
 		RestartOnFailure: w.Restart != deploy.RestartNever, RestartOnSuccess: w.Restart == deploy.RestartAlways,
-		MaxRestarts: cmp.Or(w.MaxRestarts, defaultMaxRestarts), Time: w.Time,
+		MaxRestarts: cmp.Or(w.MaxRestarts, workerkey.DefaultMaxRestarts), Time: w.Time,
 	}
 	maps.Copy(spec.Env, host.options.Env)
 	maps.Copy(spec.Env, w.Env)
@@ -146,7 +139,7 @@ func (s *start) spec(host *Host, shot *wire.Snapshot) wire.Spec {
 	}
 	for i, step := range w.Setup {
 		if spec.Setup = append(spec.Setup, wire.Step{Command: step.Command}); step.Once {
-			spec.Setup[i].Once = onceKey(*w, i, spec.Env, s.cargo.files.Digest)
+			spec.Setup[i].Once = workerkey.OnceKey(*w, i, spec.Env, s.cargo.files.Digest)
 		}
 	}
 	if s.job.gang() {
