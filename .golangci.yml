@@ -79,8 +79,11 @@ linters:
           list-mode: lax
           allow:
             - github.com/pool/pool/sshpool/internal/agent/wire
+            - github.com/pool/pool/sshpool/internal/agent/record
+            - github.com/pool/pool/sshpool/internal/agent/admit
+            - github.com/pool/pool/sshpool/internal/agent/wait
           deny:
-            - {pkg: github.com/pool/pool/sshpool/internal/agent/, desc: the master shares only wire with the agent program}
+            - {pkg: github.com/pool/pool/sshpool/internal/agent/, desc: the master shares only wire, record, admit and wait with the agent program}
     errcheck:
       exclude-functions:
         - fmt.Fprint

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -129,20 +131,20 @@ func failedAt(err error) []Check {
 	return checks
 }
 
-func compareCapacity(declared wire.Site, has wire.Capacity, shot *wire.Snapshot) wire.Finding {
+func compareCapacity(declared wire.Site, has admit.Capacity, shot *wire.Snapshot) wire.Finding {
 	var excess []string
 	if declared.CPU > has.CPU {
 		excess = append(excess, fmt.Sprintf("%d CPUs are declared, and it has %d", declared.CPU, has.CPU))
 	}
 	// The kernel keeps a few percent of what is on the box.
 	if declared.Memory > has.Memory+has.Memory/16 {
-		excess = append(excess, fmt.Sprintf("%s of memory are declared, and it has %s", wire.Size(declared.Memory), wire.Size(has.Memory)))
+		excess = append(excess, fmt.Sprintf("%s of memory are declared, and it has %s", admit.Size(declared.Memory), admit.Size(has.Memory)))
 	}
 	if declared.Scratch > shot.DiskCapacity {
-		excess = append(excess, fmt.Sprintf("%s of scratch are declared, and its disk has %s", wire.Size(declared.Scratch), wire.Size(shot.DiskCapacity)))
+		excess = append(excess, fmt.Sprintf("%s of scratch are declared, and its disk has %s", admit.Size(declared.Scratch), admit.Size(shot.DiskCapacity)))
 	}
 	for _, id := range declared.GPUs {
-		if has.CardsUnknown == "" && !strings.HasPrefix(id, "MIG-") && !slices.ContainsFunc(has.Cards, func(c wire.Card) bool { return c.In([]string{id}) }) {
+		if has.CardsUnknown == "" && !strings.HasPrefix(id, "MIG-") && !slices.ContainsFunc(has.Cards, func(c record.Card) bool { return c.In([]string{id}) }) {
 			excess = append(excess, "GPU "+id+" is declared, and was not found")
 		}
 	}
@@ -152,7 +154,7 @@ func compareCapacity(declared wire.Site, has wire.Capacity, shot *wire.Snapshot)
 	case len(excess) > 0:
 		return wire.Finding{Problem: strings.Join(excess, "; "), Fix: "lower it in the config, or leave it out to have it detected", Minor: true}
 	}
-	return wire.Finding{Detail: fmt.Sprintf("%d CPUs, %s, %d GPUs", has.CPU, wire.Size(has.Memory), len(has.Cards))}
+	return wire.Finding{Detail: fmt.Sprintf("%d CPUs, %s, %d GPUs", has.CPU, admit.Size(has.Memory), len(has.Cards))}
 }
 
 func compareClock(ahead time.Duration) wire.Finding {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -15,7 +16,7 @@ const maxReason = 1024
 // Disable keeps new nodes off the hosts. The mark is kept on each host, and binds every
 // master that logs in to the same account; root's binds all accounts.
 func (p *Pool) Disable(ctx context.Context, reason string, hosts ...string) error {
-	return p.mark(ctx, wire.MarkArgs{Mark: &wire.Mark{Reason: reason}}, hosts)
+	return p.mark(ctx, wire.MarkArgs{Mark: &record.Mark{Reason: reason}}, hosts)
 }
 
 // DrainOptions shape a drain.
@@ -30,7 +31,7 @@ func (p *Pool) Drain(ctx context.Context, options DrainOptions, hosts ...string)
 	if options.After < 0 {
 		return mistake("the time until a drain stops nodes cannot be negative")
 	}
-	return p.mark(ctx, wire.MarkArgs{Mark: &wire.Mark{Drain: true, Reason: options.Reason}, After: options.After}, hosts)
+	return p.mark(ctx, wire.MarkArgs{Mark: &record.Mark{Drain: true, Reason: options.Reason}, After: options.After}, hosts)
 }
 
 // Enable takes back this account's Disable or Drain. It fails for a host that stays

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -66,7 +67,7 @@ func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node,
 	err := view.Err
 	if (filter.Ended || filter.Failed) && err == nil && view.SameAs == nil {
 		// The ended are read second, so a node that ends in between is in both lists, not in neither.
-		var history []wire.Node
+		var history []record.Node
 		history, err = remote.Call(ctx, view.Host.Host, wire.History, false, wire.Poll)
 		ended := map[string]bool{}
 		for _, node := range history {

@@ -18,6 +18,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/remote"
 	"github.com/pool/pool/sshpool/internal/transport"
 )
 
@@ -38,17 +39,19 @@ func New(cfg Config) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := fleet.Options{
-		Owner: cfg.Owner, Policy: placement.Policy(cfg.Placement), Agents: agents, Log: log, Progress: cfg.Progress,
-		Dialer: transport.NewDialer(transport.Options{Logger: log, Passphrase: cfg.Passphrase}),
-	}
+	dialer := transport.NewDialer(transport.Options{Logger: log, Passphrase: cfg.Passphrase})
+	return newPool(cfg, log, dialer, remote.SSH{Dialer: dialer, Agents: agents, Log: log}), nil
+}
+
+func newPool(cfg Config, log *slog.Logger, dialer *transport.Dialer, opener remote.Opener) *Pool {
+	options := fleet.Options{Owner: cfg.Owner, Policy: placement.Policy(cfg.Placement), Log: log, Progress: cfg.Progress, Dialer: dialer, Opener: opener}
 	if options.Owner == "" {
 		options.Owner = localUser()
 	}
 	for _, host := range cfg.Hosts {
 		options.Hosts = append(options.Hosts, cfg.hostOptions(host))
 	}
-	return &Pool{fleet: fleet.New(options)}, nil
+	return &Pool{fleet: fleet.New(options)}
 }
 
 func localUser() string {

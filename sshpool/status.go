@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/placement"
@@ -132,7 +134,7 @@ func hostStatus(view fleet.View, nodes []fleet.Node) HostStatus {
 		}
 		return host
 	}
-	room := wire.Unclaimed(shot.Capacity, shot.Claims)
+	room := shot.Available(admit.Asker{})
 	host.Total = elastic.Resources{CPU: room.Total.CPU, Memory: elastic.Bytes(room.Total.Memory), Scratch: elastic.Bytes(room.Total.Scratch)}
 	if view.Err == nil {
 		host.Free = elastic.Resources{CPU: room.CPU, Memory: elastic.Bytes(room.Memory), Scratch: elastic.Bytes(room.Scratch), GPUs: room.FreeCards()}
@@ -143,7 +145,7 @@ func hostStatus(view fleet.View, nodes []fleet.Node) HostStatus {
 	}
 	for _, card := range shot.Capacity.Cards {
 		if view.Err != nil {
-			card = wire.Card{ID: card.ID, UUID: card.UUID, Model: card.Model, Memory: card.Memory, MemoryUsed: wire.Unread, Utilization: wire.Unread, Unreadable: "its host does not answer", Withheld: true}
+			card = record.Card{ID: card.ID, UUID: card.UUID, Model: card.Model, Memory: card.Memory, MemoryUsed: record.Unread, Utilization: record.Unread, Unreadable: "its host does not answer", Withheld: true}
 		}
 		host.Total.GPUs, host.GPUs = append(host.Total.GPUs, card.ID), append(host.GPUs, gpuStatus(card, nodes, host.Free.GPUs))
 	}
@@ -173,7 +175,7 @@ func hostState(view fleet.View) (HostState, string) {
 	return HostUp, ""
 }
 
-func gpuStatus(card wire.Card, nodes []fleet.Node, free []string) GPU {
+func gpuStatus(card record.Card, nodes []fleet.Node, free []string) GPU {
 	gpu := GPU{
 		ID: card.ID, UUID: card.UUID, Model: card.Model, Reason: card.Unreadable, Outsider: card.Outsider, Nodes: []elastic.NodeID{},
 		MemorySize: ifRead(elastic.Bytes(card.Memory)), MemoryUsed: ifRead(elastic.Bytes(card.MemoryUsed)), Utilization: ifRead(card.Utilization),

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 )
@@ -17,7 +18,7 @@ type StopOptions struct {
 }
 
 func (o StopOptions) args() wire.StopArgs {
-	args := wire.StopArgs{Grace: max(o.Grace, 0), Cause: wire.CauseStop}
+	args := wire.StopArgs{Grace: max(o.Grace, 0), Cause: record.CauseStop}
 	if o.Grace == 0 {
 		args.Grace = wire.OwnGrace
 	}

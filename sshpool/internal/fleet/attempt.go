@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -27,10 +28,10 @@ type attempt struct {
 type part struct {
 	host    *Host
 	shot    *wire.Snapshot
-	claims  []wire.Claim
-	victims []wire.Node
+	claims  []record.Claim
+	victims []record.Node
 	// nodes are the reservations, and after the commit the nodes.
-	nodes []wire.Node
+	nodes []record.Node
 	// touched is set while the host may hold something of this part; sent once a commit may have arrived.
 	touched, sent bool
 }
@@ -49,9 +50,9 @@ func (s *start) newAttempt(hosts []*Host, shares []placement.Share) *attempt {
 			claim := s.claim(host)
 			claim.Token, claim.Batch = newToken(), a.batch
 			p.claims = append(p.claims, claim)
-			if claim.Deadline = 1; i < len(share.Grants()) {
-				claim.Phase, claim.Grant = wire.Reserved, share.Grants()[i]
-				host.pending = append(host.pending, wire.Node{Claim: claim, UID: p.shot.UID})
+			if i < len(share.Grants()) {
+				claim.Phase, claim.Grant = record.Reserved, share.Grants()[i]
+				host.pending = append(host.pending, record.Node{Claim: claim, UID: p.shot.UID})
 			}
 		}
 		a.parts = append(a.parts, p)
@@ -64,7 +65,7 @@ func (s *start) newAttempt(hosts []*Host, shares []placement.Share) *attempt {
 
 // rank gives each claim its place in the start.
 func (a *attempt) rank() {
-	var claims []*wire.Claim
+	var claims []*record.Claim
 	for _, p := range a.parts {
 		for i := range p.claims {
 			claims = append(claims, &p.claims[i])
@@ -78,7 +79,7 @@ func (a *attempt) rank() {
 // settle drops the plan's guess at a host, which now shows the truth.
 func (a *attempt) settle(p *part) {
 	a.fleet.planning.Lock()
-	p.host.pending = slices.DeleteFunc(p.host.pending, func(n wire.Node) bool { return n.Batch == a.batch })
+	p.host.pending = slices.DeleteFunc(p.host.pending, func(n record.Node) bool { return n.Batch == a.batch })
 	a.fleet.planning.Unlock()
 	a.fleet.announce()
 }
@@ -232,7 +233,7 @@ func (a *attempt) stillFits(p *part) bool {
 	}
 	now := p.host.State().Snapshot
 	// Another start's reservation may have come and gone in between, so it gets two more tries.
-	return a.refusals[p.host] > 2 && !slices.ContainsFunc(now.Claims, func(n wire.Node) bool { return !known[n.Token] })
+	return a.refusals[p.host] > 2 && !slices.ContainsFunc(now.Claims, func(n record.Node) bool { return !known[n.Token] })
 }
 
 // preempt comes last before the commit, so that a start that fails sooner costs no other node.
@@ -243,6 +244,6 @@ func (a *attempt) preempt(ctx context.Context, p *part) error {
 		targets[i] = node.Target()
 		a.fleet.Log.InfoContext(ctx, "preempting "+string(node.ID()))
 	}
-	_, err := a.fleet.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CausePreempt, Reason: "its room was needed for " + a.job.Worker.Name})
+	_, err := a.fleet.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: record.CausePreempt, Reason: "its room was needed for " + a.job.Worker.Name})
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
@@ -71,7 +72,7 @@ func (a *attempt) members() map[*part][]wire.Member {
 			if claim.Size > 0 {
 				member.Vars["POOL_RANK"] = strconv.Itoa(claim.Rank)
 			}
-			if claim.Ordinal != wire.NoOrdinal {
+			if claim.Ordinal != record.NoOrdinal {
 				member.Vars["POOL_ORDINAL"] = strconv.Itoa(claim.Ordinal)
 			}
 			if rank == 0 {

@@ -14,8 +14,7 @@ import (
 	"github.com/hashicorp/go-multierror"
 
 	"github.com/pool/pool/elastic"
-	"github.com/pool/pool/sshpool/internal/agent"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
 	"github.com/pool/pool/sshpool/internal/shipment"
@@ -28,7 +27,7 @@ type Options struct {
 	Owner    string
 	Policy   placement.Policy
 	Dialer   *transport.Dialer
-	Agents   *agent.Supply
+	Opener   remote.Opener
 	Log      *slog.Logger
 	Progress func(host string, sent, total elastic.Bytes)
 }
@@ -53,7 +52,7 @@ type Host struct {
 	staging chan struct{}
 
 	// These are guarded by the fleet's planning lock.
-	pending []wire.Node
+	pending []record.Node
 	wokenAt time.Time
 }
 
@@ -83,7 +82,7 @@ func New(options Options) *Fleet {
 		Owner: options.Owner, Log: options.Log, byName: map[string]*Host{}, policy: options.Policy, dialer: options.Dialer,
 		tasks: remote.NewTasks(), progress: options.Progress, changed: make(chan struct{}),
 	}
-	shared := &remote.Shared{Dialer: options.Dialer, Agents: options.Agents, Log: options.Log, Tasks: f.tasks, Changed: f.announce}
+	shared := &remote.Shared{Opener: options.Opener, Log: options.Log, Tasks: f.tasks, Changed: f.announce}
 	for i := range options.Hosts {
 		o := &options.Hosts[i]
 		host := &Host{Host: remote.NewHost(shared, o.Target, o.Entry.Site), Entry: &o.Entry, index: i, options: o, staging: make(chan struct{}, 1)}

@@ -9,6 +9,7 @@ import (
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/internal/workerkey"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
@@ -154,9 +155,9 @@ func (h *Holder) showsOtherHolder(host *Host) bool {
 
 // review says how soon to renew again, and gives up the post when nothing there needs it.
 func (h *Holder) review(host *Host, p *post, heard time.Time) (interval time.Duration, needed bool) {
-	var held []wire.Node
+	var held []record.Node
 	if shot := host.State().Snapshot; shot != nil {
-		held = slices.DeleteFunc(slices.Clone(shot.Claims), func(n wire.Node) bool { return !n.Mine || n.Holder != h.id || !n.Committed() })
+		held = slices.DeleteFunc(slices.Clone(shot.Claims), func(n record.Node) bool { return !n.Mine || n.Holder != h.id || !n.Committed() })
 	}
 	for _, node := range held {
 		if node.Tunnel {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/internal/workerkey"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/shipment"
@@ -83,19 +84,20 @@ func (j *Job) gang() bool { return j.Size.Nodes > 1 && !j.Queue && j.group == ni
 // numbered reports whether the nodes get ordinals, which takes a look at all hosts.
 func (j *Job) numbered() bool { return j.group != nil || j.Size.Nodes > 1 }
 
-func (f *Fleet) demand(j *Job) *placement.Job {
+func (f *Fleet) demand(j *Job) *placement.Demand {
 	w, r := &j.Worker, j.Worker.Request
-	demand := &placement.Job{
-		Want: wire.Want{
+	demand := &placement.Demand{
+		Want: record.Want{
 			CPU: r.CPU, MaxCPU: r.MaxCPU, Memory: int64(r.Memory), Scratch: int64(r.Scratch), GPU: r.GPU, GPUMemory: int64(r.GPUMemory),
 			GPUShare: r.GPUShare, Exclusive: r.Exclusive, Port: w.Port, Pin: w.Enforce,
 		},
 		Labels: r.Labels, Owner: f.Owner, Policy: f.policy,
 		Count: j.Size.Nodes, CPU: j.Size.CPU, GPU: j.Size.GPU, PerHost: j.PerHost, Same: j.Same, Queue: j.Queue,
+		Preemptible: w.Preemptible,
 	}
 	// Nodes that others must find need a port to be found at.
 	if w.Port == deploy.AutoPort || (w.Port == 0 && (j.gang() || j.leads)) {
-		demand.Want.Port = wire.AnyPort
+		demand.Want.Port = record.AnyPort
 	}
 	if len(r.Hosts) > 0 {
 		demand.Hosts = map[string]bool{}
@@ -110,10 +112,10 @@ func (f *Fleet) demand(j *Job) *placement.Job {
 func orDefault(d, fallback time.Duration) time.Duration { return max(cmp.Or(d, fallback), 0) }
 
 // claim is what every node of the job has in common.
-func (s *start) claim(host *Host) wire.Claim {
+func (s *start) claim(host *Host) record.Claim {
 	w := &s.job.Worker
-	return wire.Claim{
-		Host: host.Name(), Owner: s.fleet.Owner, Worker: w.Name, Tags: w.Tags, Revision: s.cargo.revision, Ordinal: wire.NoOrdinal,
+	return record.Claim{
+		Host: host.Name(), Owner: s.fleet.Owner, Worker: w.Name, Tags: w.Tags, Revision: s.cargo.revision, Ordinal: record.NoOrdinal,
 		Leads: s.job.leads, Holder: s.job.Holder.id, Lease: orDefault(w.Lease, workerkey.DefaultLease), Grace: orDefault(w.Grace, workerkey.DefaultGrace),
 		Attached: s.job.Attached, Preemptible: w.Preemptible, Tunnel: w.Tunnel, Want: s.demand.WantOn(host.Entry),
 		Settings: workerkey.Settings(*w),

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 )
@@ -43,7 +44,7 @@ func (f *Fleet) dismissLeader(ctx context.Context, job *Job, leader Node) error 
 	if !job.Attached && len(f.kin(recall(f.Hosts), job.Worker.Name)) > 0 {
 		return nil
 	}
-	how := wire.StopArgs{Grace: time.Second, Cause: wire.CauseStop, Reason: "its followers could not be started"}
+	how := wire.StopArgs{Grace: time.Second, Cause: record.CauseStop, Reason: "its followers could not be started"}
 	if !job.Attached {
 		return job.Holder.leader.Stop(ctx, []Target{leader.Target()}, how)
 	}
@@ -62,7 +63,7 @@ func (f *Fleet) ensureLeader(ctx context.Context, followers *Job) (leader Node, 
 		if !job.Attached {
 			survey := f.Survey(ctx, f.Hosts, wire.LookArgs{})
 			kin := slices.DeleteFunc(f.kin(survey, job.Worker.Name), func(n Node) bool { return n.Attached })
-			live := slices.DeleteFunc(slices.Clone(kin), func(n Node) bool { return n.Status.State == wire.StateStopping })
+			live := slices.DeleteFunc(slices.Clone(kin), func(n Node) bool { return n.Status.State == record.StateStopping })
 			switch blind := f.blindSpots(survey, job, kin); {
 			case len(live) == 0 && blind != nil && !followers.Force:
 				return Node{}, false, fmt.Errorf("none is seen, but one may run where it cannot be seen (to do without that host, disable it in the config); %w", blind)

@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 )
 
 // Node is a claim with the host that it is on.
 type Node struct {
-	wire.Node
+	record.Node
 	Host *Host
 	// Unknown is set on a node that was last seen on a host that is now silent.
 	Unknown bool
@@ -45,13 +46,13 @@ func (n Node) Public() elastic.Node {
 	if public.Labels = placement.LabelsOf(n.Host.Entry, shot); shot != nil {
 		public.Addr, public.Draining = shot.Addr, shot.Mark != nil && shot.Mark.Drain
 	}
-	if n.Ordinal != wire.NoOrdinal {
+	if n.Ordinal != record.NoOrdinal {
 		public.Ordinal = new(n.Ordinal)
 	}
 	if n.Size > 0 {
 		public.Rank = new(n.Rank)
 	}
-	if n.Phase != wire.Queued {
+	if n.Phase != record.Queued {
 		// An older build does not note the time, and the start is the best guess at it.
 		public.RunningSince = new(cmp.Or(n.RunningSince, n.Started))
 	}
@@ -61,7 +62,7 @@ func (n Node) Public() elastic.Node {
 	switch {
 	case n.End != nil:
 		public.State, public.Cause, public.Reason, public.Ended = elastic.Exited, string(n.End.Cause), n.End.Reason, new(n.End.Time)
-		if n.End.ExitCode != wire.NoExitCode {
+		if n.End.ExitCode != record.NoExitCode {
 			public.ExitCode = new(n.End.ExitCode)
 		}
 	case n.Unknown:
@@ -70,7 +71,7 @@ func (n Node) Public() elastic.Node {
 	return public
 }
 
-func requestOf(want wire.Want) elastic.NodeRequest {
+func requestOf(want record.Want) elastic.NodeRequest {
 	return elastic.NodeRequest{
 		CPU:       want.CPU,
 		MaxCPU:    want.MaxCPU,

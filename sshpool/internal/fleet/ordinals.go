@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 )
@@ -53,7 +54,7 @@ func (a *attempt) number() []*Host {
 	if a.job.leads {
 		return answering
 	}
-	var taken []wire.Node
+	var taken []record.Node
 	for _, node := range a.fleet.kin(survey, a.job.Worker.Name) {
 		// A newcomer to a sized group ends this attempt or yields to it, and leaves no gap either way.
 		if !a.job.group.joinedBy(node) {

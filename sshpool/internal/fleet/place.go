@@ -56,7 +56,7 @@ func (s *start) connected() []*Host {
 	return slices.DeleteFunc(slices.Clone(s.hosts), func(h *Host) bool { return !h.State().Connected })
 }
 
-func (s *start) plan(planner func([]placement.Host, *placement.Job) []placement.Share) *attempt {
+func (s *start) plan(planner func([]placement.Host, *placement.Demand) []placement.Share) *attempt {
 	s.fleet.planning.Lock()
 	defer s.fleet.planning.Unlock()
 	if shares := planner(s.picture(s.hosts), s.demand); shares != nil {

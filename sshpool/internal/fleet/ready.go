@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
@@ -34,7 +35,7 @@ func (a *attempt) awaitReady(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (a *attempt) awaitNode(ctx context.Context, p *part, node *wire.Node) error {
+func (a *attempt) awaitNode(ctx context.Context, p *part, node *record.Node) error {
 	for !node.Status.WasReady && node.End == nil {
 		if node.Status.Stuck {
 			return fmt.Errorf("%s: %s", Node{Node: *node, Host: p.host}.ID(), node.Status.Reason)
@@ -49,7 +50,7 @@ func (a *attempt) awaitNode(ctx context.Context, p *part, node *wire.Node) error
 		return nil
 	}
 	failed := Node{Node: *node, Host: p.host}
-	if node.End.Cause != wire.CauseStart && node.End.Cause != wire.CauseLost && node.End.Cause != wire.CauseReboot {
+	if node.End.Cause != record.CauseStart && node.End.Cause != record.CauseLost && node.End.Cause != record.CauseReboot {
 		// Somebody meant it to end, or it would end the same way anywhere.
 		return fmt.Errorf("%s ended before it was ready (%s)", failed.ID(), strings.TrimSuffix(string(node.End.Cause)+": "+node.End.Reason, ": "))
 	}

@@ -32,7 +32,7 @@ func (s *start) refusal() (worthWaiting bool, err error) {
 // fullError is an elastic.ErrNoCapacity that can tell which nodes were in the way.
 type fullError struct {
 	text    string
-	demand  *placement.Job
+	demand  *placement.Demand
 	preempt bool
 	hosts   []placement.Host
 	// claims is built on first use, as most refusals are only ever printed.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 	"github.com/pool/pool/sshpool/internal/shipment"
@@ -231,6 +232,6 @@ func (r *run) stop(ctx context.Context, nodes []Node, reason string) error {
 	for i, node := range nodes {
 		targets[i] = node.Target()
 	}
-	_, err := r.fleet.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseStop, Reason: reason})
+	_, err := r.fleet.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: record.CauseStop, Reason: reason})
 	return err
 }

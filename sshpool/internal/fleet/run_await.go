@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // ending is what a run has heard of the ends of its nodes.
@@ -78,7 +78,7 @@ func (e *ending) note(at int, node Node) (reason string) {
 	switch {
 	case node.Failed():
 		return string(node.ID()) + " of its gang failed"
-	case node.End.Cause == wire.CauseStop:
+	case node.End.Cause == record.CauseStop:
 		// It has not failed, but the others would wait for it in vain.
 		return string(node.ID()) + " of its gang was stopped"
 	case !slices.ContainsFunc(e.nodes, func(n Node) bool { return n.End == nil && !n.Leads }):

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -22,8 +23,8 @@ func (f *Fleet) Scale(ctx context.Context, job Job) ([]Node, error) {
 			return nil, err
 		}
 		kin := slices.DeleteFunc(f.kin(survey, job.Worker.Name), func(n Node) bool { return n.Attached })
-		members := slices.DeleteFunc(slices.Clone(kin), func(n Node) bool { return n.Unknown || n.Status.State == wire.StateStopping })
-		claims := make([]wire.Node, len(members))
+		members := slices.DeleteFunc(slices.Clone(kin), func(n Node) bool { return n.Unknown || n.Status.State == record.StateStopping })
+		claims := make([]record.Node, len(members))
 		for i := range members {
 			claims[i] = members[i].Node
 		}
@@ -64,7 +65,7 @@ func (f *Fleet) Scale(ctx context.Context, job Job) ([]Node, error) {
 	}
 }
 
-func starting(n Node) bool { return n.Phase == wire.Held && !n.Status.WasReady }
+func starting(n Node) bool { return n.Phase == record.Held && !n.Status.WasReady }
 
 // awaitMember waits a while for a node that another master is starting. The next survey shows what came of it.
 func (f *Fleet) awaitMember(ctx context.Context, node Node) error {
@@ -74,7 +75,7 @@ func (f *Fleet) awaitMember(ctx context.Context, node Node) error {
 
 func anyEnded(nodes []Node) bool {
 	return slices.ContainsFunc(nodes, func(n Node) bool {
-		return !slices.ContainsFunc(n.Host.State().Snapshot.Claims, func(c wire.Node) bool { return c.Token == n.Token })
+		return !slices.ContainsFunc(n.Host.State().Snapshot.Claims, func(c record.Node) bool { return c.Token == n.Token })
 	})
 }
 
@@ -103,7 +104,7 @@ func shrink(ctx context.Context, holder *Holder, members []Node, surplus []int) 
 	for i, at := range surplus {
 		targets[i] = members[at].Target()
 	}
-	return holder.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseStop, Reason: "its group was scaled down"})
+	return holder.Stop(ctx, targets, wire.StopArgs{Grace: wire.OwnGrace, Cause: record.CauseStop, Reason: "its group was scaled down"})
 }
 
 // retireLeader stops the leader of a group that has been scaled to nothing.
@@ -117,5 +118,5 @@ func (f *Fleet) retireLeader(ctx context.Context, survey Survey, job *Job) error
 			leaders = append(leaders, node.Target())
 		}
 	}
-	return job.Holder.leader.Stop(ctx, leaders, wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseStop, Reason: "its group was scaled to nothing"})
+	return job.Holder.leader.Stop(ctx, leaders, wire.StopArgs{Grace: wire.OwnGrace, Cause: record.CauseStop, Reason: "its group was scaled to nothing"})
 }

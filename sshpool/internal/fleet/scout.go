@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -182,15 +184,15 @@ func (s *start) picture(hosts []*Host) []placement.Host {
 			p.Obstacle = "the same machine as " + ledgers[state.Snapshot.Ledger].Name()
 		default:
 			ledgers[state.Snapshot.Ledger] = host
-			p.Snapshot, p.Room = withPending(state, host.pending)
+			p.Snapshot, p.Room = withPending(state, host.pending, s.demand.Asker())
 		}
 		picture[i] = p
 	}
 	return picture
 }
 
-func withPending(state remote.State, pending []wire.Node) (*wire.Snapshot, *wire.Room) {
-	if len(pending) == 0 {
+func withPending(state remote.State, pending []record.Node, asker admit.Asker) (*wire.Snapshot, *admit.Room) {
+	if len(pending) == 0 && !asker.Preemptible && !asker.Queues {
 		return state.Snapshot, state.Room
 	}
 	shot := *state.Snapshot
@@ -198,7 +200,6 @@ func withPending(state remote.State, pending []wire.Node) (*wire.Snapshot, *wire
 	for i := range shot.Claims {
 		shown[shot.Claims[i].Token] = true
 	}
-	shot.Claims = slices.Concat(shot.Claims, slices.DeleteFunc(slices.Clone(pending), func(n wire.Node) bool { return shown[n.Token] }))
-	room := wire.Available(shot.Capacity, shot.Claims)
-	return &shot, &room
+	shot.Claims = slices.Concat(shot.Claims, slices.DeleteFunc(slices.Clone(pending), func(n record.Node) bool { return shown[n.Token] }))
+	return &shot, shot.Available(asker)
 }

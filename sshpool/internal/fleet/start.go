@@ -19,7 +19,7 @@ type start struct {
 	fleet  *Fleet
 	job    *Job
 	cargo  cargo
-	demand *placement.Job
+	demand *placement.Demand
 	// hosts are those that the inventory leaves in the running.
 	hosts []*Host
 	batch string

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
@@ -137,10 +138,10 @@ func (f *Fleet) finishAbandonedGangs(ctx context.Context, survey Survey) {
 		return
 	}
 	left := slices.DeleteFunc(survey.Nodes(), func(n Node) bool {
-		return !n.Mine || n.Unknown || !abandoned[n.Batch] || n.Status.State == wire.StateStopping
+		return !n.Mine || n.Unknown || !abandoned[n.Batch] || n.Status.State == record.StateStopping
 	})
 	Each(byHost(left, func(n Node) *Host { return n.Host }), func(_ int, nodes []Node) error {
-		args := wire.StopArgs{Grace: wire.OwnGrace, Cause: wire.CauseGang, Reason: "its master went away before the whole gang had started"}
+		args := wire.StopArgs{Grace: wire.OwnGrace, Cause: record.CauseGang, Reason: "its master went away before the whole gang had started"}
 		for _, node := range nodes {
 			args.Refs = append(args.Refs, node.Ref())
 		}

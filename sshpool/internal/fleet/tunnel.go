@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
@@ -37,7 +38,7 @@ func (h *Holder) serveTunnel(host *Host, token string) {
 }
 
 func (h *Holder) holds(host *Host, token string) bool {
-	return slices.ContainsFunc(host.State().Snapshot.Claims, func(n wire.Node) bool { return n.Token == token && n.Holder == h.id })
+	return slices.ContainsFunc(host.State().Snapshot.Claims, func(n record.Node) bool { return n.Token == token && n.Holder == h.id })
 }
 
 // carry dials only the master that the worker was described with, whatever a host asks.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
@@ -68,8 +69,8 @@ func awaitUndo(ctx context.Context, p *part, done <-chan error) error {
 // stopping reports whether the host shows that the order has arrived, and only a teardown takes time.
 func (p *part) stopping() bool {
 	state, tokens := p.host.State(), p.tokens()
-	left := slices.DeleteFunc(slices.Clone(state.Snapshot.Claims), func(n wire.Node) bool { return !slices.Contains(tokens, n.Token) })
-	return state.Connected && len(left) > 0 && !slices.ContainsFunc(left, func(n wire.Node) bool { return n.Status.State != wire.StateStopping })
+	left := slices.DeleteFunc(slices.Clone(state.Snapshot.Claims), func(n record.Node) bool { return !slices.Contains(tokens, n.Token) })
+	return state.Connected && len(left) > 0 && !slices.ContainsFunc(left, func(n record.Node) bool { return n.Status.State != record.StateStopping })
 }
 
 func (a *attempt) abort(ctx context.Context, p *part) error {
@@ -85,7 +86,7 @@ func (a *attempt) abort(ctx context.Context, p *part) error {
 	}
 	for since := time.Now(); ; {
 		reply, err := persistFor(ctx, a.fleet, p.host, wire.Abort, args, wire.Poll, outage)
-		live := slices.IndexFunc(reply.Nodes, func(n wire.Node) bool { return n.Token != "" && n.End == nil })
+		live := slices.IndexFunc(reply.Nodes, func(n record.Node) bool { return n.Token != "" && n.End == nil })
 		if err != nil || live < 0 {
 			return err
 		}

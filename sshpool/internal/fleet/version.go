@@ -6,7 +6,7 @@ import (
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/internal/workerkey"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // Version tells the nodes of a worker as it is now from those of an older description.
@@ -26,6 +26,6 @@ func (f *Fleet) Version(ctx context.Context, w deploy.Worker) (*Version, error) 
 }
 
 // Matches goes by the revision alone for a claim of an older build, which has no settings.
-func (v *Version) Matches(claim wire.Claim) bool {
+func (v *Version) Matches(claim record.Claim) bool {
 	return slices.Contains(v.revisions, claim.Revision) && (claim.Settings == "" || claim.Settings == v.settings)
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
 
 // described is the claim and the spec that a start of the worker would send.
-func described(t *testing.T, w deploy.Worker) (wire.Claim, wire.Spec) {
+func described(t *testing.T, w deploy.Worker) (record.Claim, wire.Spec) {
 	t.Helper()
 	f := &Fleet{}
 	loaded, err := f.load(t.Context(), w)
@@ -112,9 +113,9 @@ func TestANodeOfTheFirstReleaseIsJudgedByItsRevisionAlone(t *testing.T) {
 	w := deploy.Worker{Command: []string{"sleep", "600"}, Env: map[string]string{}, Restart: deploy.RestartAlways}
 	version, err := new(Fleet).Version(t.Context(), w)
 	require.NoError(t, err)
-	assert.True(t, version.Matches(wire.Claim{Revision: "d020c216"}))
-	assert.True(t, version.Matches(wire.Claim{Revision: "2e97fdfe"}))
-	assert.False(t, version.Matches(wire.Claim{Revision: "f3c56f7c"}))
+	assert.True(t, version.Matches(record.Claim{Revision: "d020c216"}))
+	assert.True(t, version.Matches(record.Claim{Revision: "2e97fdfe"}))
+	assert.False(t, version.Matches(record.Claim{Revision: "f3c56f7c"}))
 }
 
 func TestTheSettingsOfAClaimDependOnNothingSecret(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
@@ -55,7 +56,7 @@ func (h *Holder) Watch(ctx context.Context, report func(elastic.EventKind, Node)
 }
 
 func eventsBetween(before Node, known bool, now Node) (kinds []elastic.EventKind) {
-	running := func(n Node) bool { return !n.Unknown && n.Status.State == wire.StateRunning }
+	running := func(n Node) bool { return !n.Unknown && n.Status.State == record.StateRunning }
 	if !known {
 		kinds = append(kinds, elastic.NodeStarted)
 	}
@@ -75,7 +76,7 @@ func reportEnd(ctx context.Context, last Node, report func(elastic.EventKind, No
 	}
 	if err != nil || ended.End == nil {
 		ended = last.Node
-		ended.End = &wire.End{Time: time.Now(), Cause: wire.CauseLost, Reason: "its record could not be read", ExitCode: wire.NoExitCode}
+		ended.End = &record.End{Time: time.Now(), Cause: record.CauseLost, Reason: "its record could not be read", ExitCode: record.NoExitCode}
 	}
 	if ended.Status.WasReady && !last.Status.WasReady {
 		report(elastic.NodeReady, Node{Node: ended, Host: last.Host})

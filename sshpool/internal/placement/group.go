@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // Size is a group's size in nodes, CPUs or GPUs. As a target, at most one is set.
 type Size struct{ Nodes, CPU, GPU int }
 
-func (s Size) plus(n *wire.Node, sign int) Size {
+func (s Size) plus(n *record.Node, sign int) Size {
 	cpu, gpu := n.Grant.CPU, len(n.Grant.GPUs)
-	if n.Phase == wire.Queued {
+	if n.Phase == record.Queued {
 		cpu, gpu = max(n.Want.CPU, 1), n.Want.GPU
 	}
 	return Size{s.Nodes + sign, s.CPU + sign*cpu, s.GPU + sign*gpu}
@@ -24,7 +24,7 @@ func (s Size) covers(target Size) bool {
 
 // Resize says what a group lacks, or else which members (by index) it can do without.
 // Those with no ordinal or a doubled one go first, and then the highest.
-func Resize(members []wire.Node, target Size) (lack Size, surplus []int) {
+func Resize(members []record.Node, target Size) (lack Size, surplus []int) {
 	var size Size
 	order, first := make([]int, len(members)), map[int]int{}
 	for i := range members {
@@ -37,7 +37,7 @@ func Resize(members []wire.Node, target Size) (lack Size, surplus []int) {
 		return Size{max(target.Nodes-size.Nodes, 0), max(target.CPU-size.CPU, 0), max(target.GPU-size.GPU, 0)}, nil
 	}
 	standing := func(i int) int {
-		if ordinal := members[i].Ordinal; ordinal != wire.NoOrdinal && first[ordinal] == i {
+		if ordinal := members[i].Ordinal; ordinal != record.NoOrdinal && first[ordinal] == i {
 			return 1
 		}
 		return 0
@@ -56,7 +56,7 @@ func Resize(members []wire.Node, target Size) (lack Size, surplus []int) {
 }
 
 // FreeOrdinals returns the lowest n from the first on that no claim has.
-func FreeOrdinals(claims []wire.Node, first, n int) []int {
+func FreeOrdinals(claims []record.Node, first, n int) []int {
 	taken := map[int]bool{}
 	for i := range claims {
 		taken[claims[i].Ordinal] = true

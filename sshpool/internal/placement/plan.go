@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // MaxNodes is the most that one start makes.
@@ -16,44 +17,44 @@ type Share struct {
 	Host  int
 	Count int
 	// Victims are the preemptible nodes that must end first.
-	Victims []wire.Node
+	Victims []record.Node
 
-	room   *wire.Room
-	grants []wire.Grant
+	room   *admit.Room
+	grants []record.Grant
 }
 
 // Grants are what the nodes are expected to get. Those that will be queued have none.
-func (s Share) Grants() []wire.Grant { return s.grants }
+func (s Share) Grants() []record.Grant { return s.grants }
 
-// Plan places all of the job's nodes, or returns nil.
-func Plan(hosts []Host, job *Job) []Share { return plan(hosts, job, false) }
+// Plan places all of the demand's nodes, or returns nil.
+func Plan(hosts []Host, demand *Demand) []Share { return plan(hosts, demand, false) }
 
 // PlanPreempting is Plan, but stops this account's preemptible nodes where there is no other room.
-func PlanPreempting(hosts []Host, job *Job) []Share { return plan(hosts, job, true) }
+func PlanPreempting(hosts []Host, demand *Demand) []Share { return plan(hosts, demand, true) }
 
-func plan(hosts []Host, job *Job, preempt bool) []Share {
-	if job.Same == "" {
-		return planWithin(hosts, job, preempt, nil)
+func plan(hosts []Host, demand *Demand, preempt bool) []Share {
+	if demand.Same == "" {
+		return planWithin(hosts, demand, preempt, nil)
 	}
 	// The policy's choice of a first host decides which value is tried first.
 	values := make([]string, len(hosts))
 	for i := range hosts {
-		values[i] = LabelsOf(hosts[i].Entry, hosts[i].Snapshot)[job.Same]
+		values[i] = LabelsOf(hosts[i].Entry, hosts[i].Snapshot)[demand.Same]
 	}
 	var best []Share
 	for _, value := range slices.Compact(slices.Sorted(slices.Values(values))) {
 		if value == "" {
 			continue
 		}
-		shares := planWithin(hosts, job, preempt, func(i int) bool { return values[i] == value })
-		if shares != nil && (best == nil || job.comparePlans(hosts, shares, best) < 0) {
+		shares := planWithin(hosts, demand, preempt, func(i int) bool { return values[i] == value })
+		if shares != nil && (best == nil || demand.comparePlans(hosts, shares, best) < 0) {
 			best = shares
 		}
 	}
 	return best
 }
 
-func (j *Job) comparePlans(hosts []Host, a, b []Share) int {
+func (d *Demand) comparePlans(hosts []Host, a, b []Share) int {
 	victims := func(shares []Share) (n int) {
 		for _, share := range shares {
 			n += len(share.Victims)
@@ -61,14 +62,14 @@ func (j *Job) comparePlans(hosts []Host, a, b []Share) int {
 		return n
 	}
 	first, second := &hosts[a[0].Host], &hosts[b[0].Host]
-	return cmp.Or(victims(a)-victims(b), j.rank(first, first.Room).compare(j.rank(second, second.Room)), a[0].Host-b[0].Host)
+	return cmp.Or(victims(a)-victims(b), d.rank(first, first.Room).compare(d.rank(second, second.Room)), a[0].Host-b[0].Host)
 }
 
 // planWithin gives each node all of its CPU range if it can, and else only the least.
-func planWithin(hosts []Host, job *Job, preempt bool, within func(int) bool) []Share {
-	p := planner{hosts: hosts, job: job, within: within, preempt: preempt}
-	if job.ranged() && job.Count > 1 && !job.Queue {
-		if shares := (&planner{hosts: hosts, job: job, within: within}).run(); shares != nil {
+func planWithin(hosts []Host, demand *Demand, preempt bool, within func(int) bool) []Share {
+	p := planner{hosts: hosts, demand: demand, within: within, preempt: preempt}
+	if demand.ranged() && demand.Count > 1 && !demand.Queue {
+		if shares := (&planner{hosts: hosts, demand: demand, within: within}).run(); shares != nil {
 			return shares
 		}
 		p.among = MaxNodes << 16
@@ -76,16 +77,16 @@ func planWithin(hosts []Host, job *Job, preempt bool, within func(int) bool) []S
 	return p.run()
 }
 
-func (j *Job) ranged() bool {
-	return j.Want.MaxCPU > max(j.Want.CPU, 1) || (j.Want.CPU == 0 && j.Want.GPU > 0)
+func (d *Demand) ranged() bool {
+	return d.Want.MaxCPU > max(d.Want.CPU, 1) || (d.Want.CPU == 0 && d.Want.GPU > 0)
 }
 
 type planner struct {
 	hosts   []Host
-	job     *Job
+	demand  *Demand
 	within  func(int) bool
 	preempt bool
-	// among is as for wire.Room.Offer.
+	// among is as for admit.Room.Offer.
 	among int
 
 	shares []Share
@@ -96,12 +97,12 @@ type planner struct {
 
 func (p *planner) run() []Share {
 	p.shareOf = map[int]int{}
-	for p.nodes < p.job.Count || p.cpu < p.job.CPU || p.gpu < p.job.GPU {
+	for p.nodes < p.demand.Count || p.cpu < p.demand.CPU || p.gpu < p.demand.GPU {
 		host := p.pick()
 		if host < 0 && p.preempt {
 			host = p.makeRoom()
 		}
-		if host < 0 && p.job.Queue {
+		if host < 0 && p.demand.Queue {
 			return p.enqueueRest()
 		}
 		if host < 0 || p.nodes == MaxNodes {
@@ -120,13 +121,13 @@ func (p *planner) share(host int) *Share {
 	return &p.shares[p.shareOf[host]-1]
 }
 
-func (p *planner) tenant(host int) wire.Tenant {
-	return wire.Tenant{UID: p.hosts[host].Snapshot.UID, Owner: p.job.Owner}
+func (p *planner) tenant(host int) record.Tenant {
+	return record.Tenant{UID: p.hosts[host].Snapshot.UID, Owner: p.demand.Owner}
 }
 
 func (p *planner) take(host int) {
 	share := p.share(host)
-	grant, _ := share.room.Offer(p.job.WantOn(p.hosts[host].Entry), p.tenant(host), p.among)
+	grant, _ := share.room.Offer(p.demand.WantOn(p.hosts[host].Entry), p.tenant(host), p.among)
 	share.room.Take(grant, p.tenant(host))
 	share.Count, share.grants = share.Count+1, append(share.grants, grant)
 	p.nodes, p.cpu, p.gpu = p.nodes+1, p.cpu+grant.CPU, p.gpu+len(grant.GPUs)
@@ -135,10 +136,10 @@ func (p *planner) take(host int) {
 // open reports whether the host may get another node, room aside.
 func (p *planner) open(host int) bool {
 	h := &p.hosts[host]
-	if at := p.shareOf[host]; at > 0 && p.job.PerHost > 0 && p.shares[at-1].Count >= p.job.PerHost {
+	if at := p.shareOf[host]; at > 0 && p.demand.PerHost > 0 && p.shares[at-1].Count >= p.demand.PerHost {
 		return false
 	}
-	return (p.within == nil || p.within(host)) && p.job.Candidate(h.Entry) && p.job.hindrance(h) == ""
+	return (p.within == nil || p.within(host)) && p.demand.Candidate(h.Entry) && p.demand.obstacle(h) == ""
 }
 
 // pick ranks first and checks second: ranking is the cheaper, and rules out most hosts.
@@ -153,8 +154,8 @@ func (p *planner) pick() int {
 		if len(p.shares) > 0 && p.shareOf[i] > 0 {
 			room = p.share(i).room
 		}
-		r := p.job.rank(h, room)
-		if (best < 0 || r.compare(bestRank) < 0) && room.Fits(p.job.WantOn(h.Entry), p.tenant(i)) && p.open(i) {
+		r := p.demand.rank(h, room)
+		if (best < 0 || r.compare(bestRank) < 0) && room.Fits(p.demand.WantOn(h.Entry), p.tenant(i)) && p.open(i) {
 			best, bestRank = i, r
 		}
 	}
@@ -178,13 +179,13 @@ func (r rank) compare(other rank) int {
 	return r.tie - other.tie
 }
 
-func (j *Job) rank(h *Host, room *wire.Room) (r rank) {
-	switch j.Policy {
+func (d *Demand) rank(h *Host, room *admit.Room) (r rank) {
+	switch d.Policy {
 	case Ordered:
 	case Spread:
 		r.score, r.tie = room.Fullness(), -room.CPU
 	default:
-		if r.score = -room.Fullness(); j.WastesGPUs(room.Total) {
+		if r.score = -room.Fullness(); d.WastesGPUs(room.Total) {
 			r.tier = 1
 		}
 	}
@@ -194,7 +195,7 @@ func (j *Job) rank(h *Host, room *wire.Room) (r rank) {
 	return r
 }
 
-// WastesGPUs reports whether the job would take CPUs that the host's cards may need.
-func (j *Job) WastesGPUs(total wire.Capacity) bool {
-	return j.Want.GPU == 0 && (len(total.Cards) > 0 || total.CardsUnknown != "")
+// WastesGPUs reports whether the demand would take CPUs that the host's cards may need.
+func (d *Demand) WastesGPUs(total admit.Capacity) bool {
+	return d.Want.GPU == 0 && (len(total.Cards) > 0 || total.CardsUnknown != "")
 }

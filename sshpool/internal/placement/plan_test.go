@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -24,15 +26,14 @@ func TestMain(m *testing.M) {
 
 // up is a host with a held claim for each number of CPUs in used.
 func up(name string, cpu, gpus int, used ...int) Host {
-	shot := &wire.Snapshot{Capacity: wire.Capacity{CPU: cpu, Memory: 64 << 30}}
+	shot := &wire.Snapshot{Host: admit.Host{Capacity: admit.Capacity{CPU: cpu, Memory: 64 << 30}}}
 	for id := range gpus {
-		shot.Capacity.Cards = append(shot.Capacity.Cards, wire.Card{ID: strconv.Itoa(id)})
+		shot.Capacity.Cards = append(shot.Capacity.Cards, record.Card{ID: strconv.Itoa(id)})
 	}
 	for i, n := range used {
-		shot.Claims = append(shot.Claims, wire.Node{Mine: true, Claim: wire.Claim{Token: name + strconv.Itoa(i), Phase: wire.Held, Grant: wire.Grant{CPU: n}}})
+		shot.Claims = append(shot.Claims, record.Node{Mine: true, Claim: record.Claim{Token: name + strconv.Itoa(i), Phase: record.Held, Grant: record.Grant{CPU: n}}})
 	}
-	room := wire.Available(shot.Capacity, shot.Claims)
-	return Host{Entry: &Entry{Site: wire.Site{Name: name, DetectGPUs: true}}, Snapshot: shot, Room: &room}
+	return Host{Entry: &Entry{Site: wire.Site{Name: name, DetectGPUs: true}}, Snapshot: shot, Room: shot.Available(admit.Asker{})}
 }
 
 func chosen(hosts []Host, shares []Share) (names string) {
@@ -45,41 +46,41 @@ func chosen(hosts []Host, shares []Share) (names string) {
 func TestEachPolicyChoosesItsHost(t *testing.T) {
 	hosts := []Host{up("a", 8, 0, 2), up("b", 8, 2, 7), up("c", 8, 0, 5), up("d", 8, 0), up("e", 8, 0, 8)}
 	for name, c := range map[string]struct {
-		job  Job
-		want string
+		demand Demand
+		want   string
 	}{
-		"pack keeps the GPU host for last":   {Job{Count: 1}, "c"},
-		"pack uses it when all else is full": {Job{Count: 18}, "cccaaaaaaddddddddb"},
-		"pack with a GPU":                    {Job{Count: 1, Want: wire.Want{GPU: 1}}, "b"},
-		"spread":                             {Job{Count: 3, Policy: Spread}, "dda"},
-		"ordered skips what is too small":    {Job{Count: 2, Policy: Ordered, Want: wire.Want{CPU: 4}}, "ad"},
-		"a whole host":                       {Job{Count: 1, Want: wire.Want{Exclusive: true}}, "d"},
-		"per host":                           {Job{Count: 3, PerHost: 1, Policy: Ordered}, "abc"},
-		"ranges get their most if they can":  {Job{Count: 2, Policy: Ordered, Want: wire.Want{CPU: 2, MaxCPU: 8}}, "ac"},
-		"and else their least":               {Job{Count: 8, Policy: Ordered, Want: wire.Want{CPU: 2, MaxCPU: 8}}, "aaacdddd"},
-		"all or none":                        {Job{Count: 19}, ""},
+		"pack keeps the GPU host for last":   {Demand{Count: 1}, "c"},
+		"pack uses it when all else is full": {Demand{Count: 18}, "cccaaaaaaddddddddb"},
+		"pack with a GPU":                    {Demand{Count: 1, Want: record.Want{GPU: 1}}, "b"},
+		"spread":                             {Demand{Count: 3, Policy: Spread}, "dda"},
+		"ordered skips what is too small":    {Demand{Count: 2, Policy: Ordered, Want: record.Want{CPU: 4}}, "ad"},
+		"a whole host":                       {Demand{Count: 1, Want: record.Want{Exclusive: true}}, "d"},
+		"per host":                           {Demand{Count: 3, PerHost: 1, Policy: Ordered}, "abc"},
+		"ranges get their most if they can":  {Demand{Count: 2, Policy: Ordered, Want: record.Want{CPU: 2, MaxCPU: 8}}, "ac"},
+		"and else their least":               {Demand{Count: 8, Policy: Ordered, Want: record.Want{CPU: 2, MaxCPU: 8}}, "aaacdddd"},
+		"all or none":                        {Demand{Count: 19}, ""},
 	} {
-		assert.Equal(t, c.want, chosen(hosts, Plan(hosts, &c.job)), name)
+		assert.Equal(t, c.want, chosen(hosts, Plan(hosts, &c.demand)), name)
 	}
 }
 
 func TestAPlanNeverExceedsAHostAndNeverMissesRoom(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		job := Job{
+		demand := Demand{
 			Count: rapid.IntRange(1, 12).Draw(t, "count"), PerHost: rapid.IntRange(0, 3).Draw(t, "per host"),
-			Policy: rapid.SampledFrom([]Policy{"", Spread, Ordered}).Draw(t, "policy"), Want: wire.Want{CPU: rapid.IntRange(1, 4).Draw(t, "cpu")},
+			Policy: rapid.SampledFrom([]Policy{"", Spread, Ordered}).Draw(t, "policy"), Want: record.Want{CPU: rapid.IntRange(1, 4).Draw(t, "cpu")},
 		}
-		job.Want.MaxCPU = job.Want.CPU + rapid.IntRange(0, 4).Draw(t, "more")
+		demand.Want.MaxCPU = demand.Want.CPU + rapid.IntRange(0, 4).Draw(t, "more")
 		var hosts []Host
 		var slots []int
 		all := 0
 		for i := range rapid.IntRange(1, 5).Draw(t, "hosts") {
 			hosts = append(hosts, up(strconv.Itoa(i), 8, 0, rapid.IntRange(0, 8).Draw(t, "used")))
-			slots = append(slots, min(hosts[i].Room.CPU/job.Want.CPU, cmp.Or(job.PerHost, 99)))
+			slots = append(slots, min(hosts[i].Room.CPU/demand.Want.CPU, cmp.Or(demand.PerHost, 99)))
 			all += slots[i]
 		}
-		shares := Plan(hosts, &job)
-		require.Equal(t, all >= job.Count, shares != nil)
+		shares := Plan(hosts, &demand)
+		require.Equal(t, all >= demand.Count, shares != nil)
 		for _, share := range shares {
 			require.LessOrEqual(t, share.Count, slots[share.Host])
 		}
@@ -88,13 +89,13 @@ func TestAPlanNeverExceedsAHostAndNeverMissesRoom(t *testing.T) {
 
 func TestARefusalShowsItsWork(t *testing.T) {
 	hosts := []Host{up("gpu01", 8, 1), up("gpu02", 8, 4), {Entry: &Entry{Site: wire.Site{Name: "far", DetectGPUs: true}}, Obstacle: "unreachable: connection refused"}}
-	hosts[1].Snapshot.Mark = &wire.Mark{Reason: "fan replacement"}
-	job := &Job{Count: 1, Want: wire.Want{GPU: 2}}
-	assert.Equal(t, "\n  gpu01  1 of 1 GPUs free\n  gpu02  disabled: fan replacement\n  far    unreachable: connection refused", Explain(hosts, job))
-	assert.True(t, Possible(hosts, job), "the disabled host may return")
-	job.Want.GPU = 5
-	assert.True(t, Possible(hosts, job), "nobody knows what the silent host has")
-	assert.False(t, Possible(hosts[:2], job))
+	hosts[1].Snapshot.Mark = &record.Mark{Reason: "fan replacement"}
+	demand := &Demand{Count: 1, Want: record.Want{GPU: 2}}
+	assert.Equal(t, "\n  gpu01  1 of 1 GPUs free\n  gpu02  disabled: fan replacement\n  far    unreachable: connection refused", Explain(hosts, demand))
+	assert.True(t, Possible(hosts, demand), "the disabled host may return")
+	demand.Want.GPU = 5
+	assert.True(t, Possible(hosts, demand), "nobody knows what the silent host has")
+	assert.False(t, Possible(hosts[:2], demand))
 }
 
 func TestNoVictimCouldHaveBeenSpared(t *testing.T) {
@@ -108,7 +109,7 @@ func TestNoVictimCouldHaveBeenSpared(t *testing.T) {
 			}
 		}
 		need := rapid.IntRange(1, 8).Draw(t, "need")
-		shares := PlanPreempting([]Host{host}, &Job{Count: 1, Want: wire.Want{CPU: need}})
+		shares := PlanPreempting([]Host{host}, &Demand{Count: 1, Want: record.Want{CPU: need}})
 		require.Equal(t, yielding >= need, shares != nil)
 		if shares == nil {
 			return
@@ -126,9 +127,9 @@ func TestNoVictimCouldHaveBeenSpared(t *testing.T) {
 }
 
 func TestAGroupShedsStraysAndThenItsHighest(t *testing.T) {
-	var members []wire.Node
-	for i, ordinal := range []int{0, 3, 1, wire.NoOrdinal, 1} {
-		members = append(members, wire.Node{Claim: wire.Claim{Token: strconv.Itoa(i), Ordinal: ordinal, Grant: wire.Grant{CPU: 4}}})
+	var members []record.Node
+	for i, ordinal := range []int{0, 3, 1, record.NoOrdinal, 1} {
+		members = append(members, record.Node{Claim: record.Claim{Token: strconv.Itoa(i), Ordinal: ordinal, Grant: record.Grant{CPU: 4}}})
 	}
 	_, surplus := Resize(members, Size{Nodes: 2})
 	assert.Equal(t, []int{4, 3, 1}, surplus)
@@ -147,9 +148,9 @@ func BenchmarkOnePlacementAmong10000Hosts(b *testing.B) {
 	}
 	for _, policy := range []Policy{"pack", Spread, Ordered} {
 		b.Run(string(policy), func(b *testing.B) {
-			job := &Job{Count: 1, Policy: policy, Want: wire.Want{CPU: 4, Memory: 8 << 30, GPU: 1}}
+			demand := &Demand{Count: 1, Policy: policy, Want: record.Want{CPU: 4, Memory: 8 << 30, GPU: 1}}
 			for b.Loop() {
-				require.NotNil(b, Plan(hosts, job))
+				require.NotNil(b, Plan(hosts, demand))
 			}
 		})
 	}

@@ -5,58 +5,58 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // maxListed keeps a refusal readable in a large inventory.
 const maxListed = 40
 
-// Possible reports whether the job could be placed if every host were up and empty.
-func Possible(hosts []Host, job *Job) bool {
+// Possible reports whether the demand could be placed if every host were up and empty.
+func Possible(hosts []Host, demand *Demand) bool {
 	ideal := make([]Host, 0, len(hosts))
 	for i := range hosts {
 		switch h := &hosts[i]; {
-		case !job.Candidate(h.Entry):
-		case h.Snapshot == nil || (h.Snapshot.Capacity.CardsUnknown != "" && len(h.Snapshot.Capacity.Cards) == 0 && (job.Want.GPU > 0 || job.Labels[ModelLabel] != "")):
-			ideal = append(ideal, job.Imagined(h.Entry, false))
+		case !demand.Candidate(h.Entry):
+		case h.Snapshot == nil || (h.Snapshot.Capacity.CardsUnknown != "" && len(h.Snapshot.Capacity.Cards) == 0 && (demand.Want.GPU > 0 || demand.Labels[ModelLabel] != "")):
+			ideal = append(ideal, demand.Imagined(h.Entry, false))
 		default:
 			// Detected scratch is what is free now, which may yet grow to the whole disk.
 			total := h.Snapshot.Capacity
 			if h.Site.Scratch == 0 {
 				total.Scratch = max(total.Scratch, h.Snapshot.DiskCapacity)
 			}
-			room := wire.Empty(total)
-			ideal = append(ideal, Host{Entry: h.Entry, Snapshot: &wire.Snapshot{Platform: h.Snapshot.Platform, Capacity: total}, Room: &room})
+			host := emptyHost(h.Entry, total)
+			host.Snapshot.Platform = h.Snapshot.Platform
+			ideal = append(ideal, host)
 		}
 	}
-	return Plan(ideal, job) != nil
+	return Plan(ideal, demand) != nil
 }
 
-// Contended reports whether only reservations stand in the job's way. Those often go again
+// Contended reports whether only reservations stand in the demand's way. Those often go again
 // at once, when a rival start finds that it cannot have all that it needs.
-func Contended(hosts []Host, job *Job) bool {
+func Contended(hosts []Host, demand *Demand) bool {
 	hosts = slices.Clone(hosts)
-	reserved := func(n wire.Node) bool { return !n.Committed() }
+	reserved := func(n record.Node) bool { return !n.Committed() }
 	found := false
 	for i := range hosts {
 		if shot := hosts[i].Snapshot; shot != nil && slices.ContainsFunc(shot.Claims, reserved) {
-			room := wire.Available(shot.Capacity, slices.DeleteFunc(slices.Clone(shot.Claims), reserved))
-			hosts[i].Room, found = &room, true
+			hosts[i], found = demand.without(hosts[i], reserved), true
 		}
 	}
-	return found && Plan(hosts, job) != nil
+	return found && Plan(hosts, demand) != nil
 }
 
-// Explain says, a line for each host, why the job cannot be placed.
-func Explain(hosts []Host, job *Job) string {
+// Explain says, a line for each host, why the demand cannot be placed.
+func Explain(hosts []Host, demand *Demand) string {
 	var rows, excluded [][2]string
 	for i := range hosts {
 		switch h := &hosts[i]; {
-		case job.Hosts != nil && !job.Hosts[h.Site.Name]:
-		case len(hosts) > maxListed && !job.Candidate(h.Entry):
-			excluded = append(excluded, [2]string{h.Site.Name, job.exclusion(h.Entry)})
+		case demand.Hosts != nil && !demand.Hosts[h.Site.Name]:
+		case len(hosts) > maxListed && !demand.Candidate(h.Entry):
+			excluded = append(excluded, [2]string{h.Site.Name, demand.exclusion(h.Entry)})
 		default:
-			rows = append(rows, [2]string{h.Site.Name, job.reason(h)})
+			rows = append(rows, [2]string{h.Site.Name, demand.reason(h)})
 		}
 	}
 	rows = append(rows, excluded...)
@@ -74,22 +74,22 @@ func Explain(hosts []Host, job *Job) string {
 	return text.String()
 }
 
-func (j *Job) reason(h *Host) string {
-	if !j.Candidate(h.Entry) {
-		return j.exclusion(h.Entry)
+func (d *Demand) reason(h *Host) string {
+	if !d.Candidate(h.Entry) {
+		return d.exclusion(h.Entry)
 	}
-	if hindrance := j.hindrance(h); hindrance != "" {
-		return hindrance
+	if obstacle := d.obstacle(h); obstacle != "" {
+		return obstacle
 	}
-	room, tenant := h.Room.Clone(), wire.Tenant{UID: h.Snapshot.UID, Owner: j.Owner}
+	room, tenant := h.Room.Clone(), record.Tenant{UID: h.Snapshot.UID, Owner: d.Owner}
 	for n := range MaxNodes {
-		grant, refusal := room.Offer(j.WantOn(h.Entry), tenant, MaxNodes<<16)
+		grant, refusal := room.Offer(d.WantOn(h.Entry), tenant, MaxNodes<<16)
 		switch {
 		case refusal != "" && n == 0:
 			return refusal
-		case refusal != "" || (j.PerHost > 0 && n == j.PerHost):
-			if j.Same != "" {
-				return fmt.Sprintf("room for %d (%s=%s)", n, j.Same, LabelsOf(h.Entry, h.Snapshot)[j.Same])
+		case refusal != "" || (d.PerHost > 0 && n == d.PerHost):
+			if d.Same != "" {
+				return fmt.Sprintf("room for %d (%s=%s)", n, d.Same, LabelsOf(h.Entry, h.Snapshot)[d.Same])
 			}
 			return fmt.Sprintf("room for %d", n)
 		}

@@ -3,29 +3,26 @@ package placement
 import (
 	"slices"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
-// FitsWithout reports whether the job could be placed on the host if the claims with those tokens
+// FitsWithout reports whether the demand could be placed on the host if the claims with those tokens
 // were gone. With preempt, it may also stop this account's preemptible nodes.
-func FitsWithout(host Host, job *Job, tokens []string, preempt bool) bool {
+func FitsWithout(host Host, demand *Demand, tokens []string, preempt bool) bool {
 	if host.Room == nil {
 		return false
 	}
-	shot := *host.Snapshot
-	shot.Claims = slices.DeleteFunc(slices.Clone(shot.Claims), func(n wire.Node) bool { return slices.Contains(tokens, n.Token) })
-	room := wire.Available(shot.Capacity, shot.Claims)
-	host.Snapshot, host.Room = &shot, &room
-	return plan([]Host{host}, job, preempt) != nil
+	host = demand.without(host, func(n record.Node) bool { return slices.Contains(tokens, n.Token) })
+	return plan([]Host{host}, demand, preempt) != nil
 }
 
 // PossibleOnceEnabled is Possible, but with the hosts that the config disables.
-func PossibleOnceEnabled(hosts []Host, job *Job) bool {
+func PossibleOnceEnabled(hosts []Host, demand *Demand) bool {
 	hosts = slices.Clone(hosts)
 	for i := range hosts {
 		entry := *hosts[i].Entry
 		entry.Disabled = false
 		hosts[i].Entry = &entry
 	}
-	return Possible(hosts, job)
+	return Possible(hosts, demand)
 }

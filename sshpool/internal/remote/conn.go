@@ -59,13 +59,17 @@ func (l *watchedLink) Close() error {
 
 func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
 	began := time.Now()
-	link, stream, err := h.startAgent(ctx, wire.OpenArgs{Site: h.Site, Heartbeat: h.Target.Timeout / heartbeats, LookArgs: look})
+	stream, err := h.shared.Opener.Open(ctx, Opening{
+		Target:   h.Target,
+		Args:     wire.OpenArgs{Site: h.Site, Heartbeat: h.Target.Timeout / heartbeats, LookArgs: look},
+		LoggedIn: func() { h.change(func() { h.state.LoggedIn = true }) },
+	})
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{link: &watchedLink{ReadWriteCloser: link}, stream: stream, timeout: h.Target.Timeout, look: look, openedAt: began}
+	c := &conn{link: &watchedLink{ReadWriteCloser: stream}, stream: stream, timeout: h.Target.Timeout, look: look, openedAt: began}
 	if c.session, err = yamux.Client(c.link, wire.Muxing()); err != nil {
-		return nil, errors.Join(err, link.Close())
+		return nil, errors.Join(err, stream.Close())
 	}
 	c.guards.Go(func() { c.guard(ctx) })
 	if err := c.awaitFirst(ctx); err != nil {

@@ -9,15 +9,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pool/pool/sshpool/internal/agent"
+	"github.com/pool/pool/sshpool/internal/agent/admit"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/transport"
 )
 
 // Shared is what all hosts of a pool have in common.
 type Shared struct {
-	Dialer *transport.Dialer
-	Agents *agent.Supply
+	Opener Opener
 	Log    *slog.Logger
 	Tasks  *Tasks
 	// Changed is called when a host's State has changed.
@@ -42,8 +41,8 @@ type State struct {
 	// Connected means that Snapshot is being kept current. Otherwise it is the last seen, or nil.
 	Connected bool
 	Snapshot  *wire.Snapshot
-	// Room is what Snapshot leaves for a new request. Neither may be changed.
-	Room *wire.Room
+	// Room is what Snapshot leaves for an ordinary start. Neither may be changed.
+	Room *admit.Room
 	// Failure is why the last connection ended or could not be made, and FailedAt is when.
 	Failure  error
 	FailedAt time.Time
@@ -143,8 +142,7 @@ func (h *Host) note(from *conn, shot wire.Snapshot) {
 }
 
 func (h *Host) keep(shot wire.Snapshot) {
-	room := wire.Available(shot.Capacity, shot.Claims)
-	h.state.Snapshot, h.state.Room = &shot, &room
+	h.state.Snapshot, h.state.Room = &shot, shot.Available(admit.Asker{})
 }
 
 // connect also reports whether the connection was there before the call.

@@ -8,10 +8,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
+	"log/slog"
 	"strings"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/transport"
 )
@@ -64,32 +65,37 @@ func bootstrapCommand(dir, build string, open wire.OpenArgs, trustInstalled bool
 // errBrokenAgent is an installed agent that would not run.
 var errBrokenAgent = errors.New("the installed agent is damaged")
 
-// startAgent returns a stream to an agent that has greeted.
-func (h *Host) startAgent(ctx context.Context, open wire.OpenArgs) (io.ReadWriteCloser, transport.Stream, error) {
-	link, stream, err := h.tryAgent(ctx, open, true)
-	if errors.Is(err, errBrokenAgent) {
-		return h.tryAgent(ctx, open, false)
-	}
-	return link, stream, err
+// SSH is the Opener for real hosts. It installs the agent where that is missing.
+type SSH struct {
+	Dialer *transport.Dialer
+	Agents *agent.Supply
+	Log    *slog.Logger
 }
 
-func (h *Host) tryAgent(ctx context.Context, open wire.OpenArgs, trustInstalled bool) (io.ReadWriteCloser, transport.Stream, error) {
-	command := bootstrapCommand(cmp.Or(h.Site.DataDir, h.Site.StateDir), h.shared.Agents.Build, open, trustInstalled)
-	stream, err := h.shared.Dialer.Open(ctx, h.Target, command)
-	if err != nil {
-		return nil, nil, err
+// Open implements Opener.
+func (s SSH) Open(ctx context.Context, opening Opening) (transport.Stream, error) {
+	stream, err := s.boot(ctx, opening, true)
+	if errors.Is(err, errBrokenAgent) {
+		return s.boot(ctx, opening, false)
 	}
-	h.change(func() { h.state.LoggedIn = true })
+	return stream, err
+}
+
+func (s SSH) boot(ctx context.Context, opening Opening, trustInstalled bool) (transport.Stream, error) {
+	site, target := opening.Args.Site, opening.Target
+	command := bootstrapCommand(cmp.Or(site.DataDir, site.StateDir), s.Agents.Build, opening.Args, trustInstalled)
+	stream, err := s.Dialer.Open(ctx, target, command)
+	if err != nil {
+		return nil, err
+	}
+	opening.LoggedIn()
 	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
-	boot := &booting{host: h, stream: stream, from: bufio.NewReaderSize(stream, 4<<10)}
-	boot.limit = time.AfterFunc(h.Target.Timeout, func() { _ = stream.Close() })
+	boot := &booting{ssh: s, target: target, Stream: stream, from: bufio.NewReaderSize(stream, 4<<10)}
+	boot.limit = time.AfterFunc(target.Timeout, func() { _ = stream.Close() })
 	err = boot.run(ctx)
 	inTime := boot.limit.Stop()
 	if err == nil && inTime {
-		return struct {
-			io.Reader
-			io.WriteCloser
-		}{boot.from, stream}, stream, nil
+		return boot, nil
 	}
 	said := strings.TrimSpace(stream.Diagnosis())
 	_ = stream.Close()
@@ -98,13 +104,13 @@ func (h *Host) tryAgent(ctx context.Context, open wire.OpenArgs, trustInstalled 
 		err = ctx.Err()
 	case !errors.Is(err, errHungUp) && err != nil:
 	case !inTime:
-		err = fmt.Errorf("logged in, but the agent did not start within %v; if the shell's rc file is slow, raise ssh.timeout", h.Target.Timeout)
+		err = fmt.Errorf("logged in, but the agent did not start within %v; if the shell's rc file is slow, raise ssh.timeout", target.Timeout)
 	case boot.found:
 		err = errBrokenAgent
 	default:
 		err = explainBootFailure(cmp.Or(said, boot.lastNoise, "the session ended with nothing said"))
 	}
-	return nil, nil, err
+	return nil, err
 }
 
 var errHungUp = errors.New("the session ended")
@@ -122,14 +128,18 @@ func explainBootFailure(said string) error {
 
 // booting is the talk with the bootstrap script.
 type booting struct {
-	host      *Host
-	stream    transport.Stream
+	transport.Stream
+	ssh       SSH
+	target    transport.Target
 	from      *bufio.Reader
 	limit     *time.Timer
 	found     bool
 	sent      bool
 	lastNoise string
 }
+
+// Read goes on after the greeting, with what has been buffered beyond it.
+func (b *booting) Read(p []byte) (int, error) { return b.from.Read(p) }
 
 func (b *booting) run(ctx context.Context) error {
 	for noise := 0; noise < maxNoise; {
@@ -165,21 +175,21 @@ func (b *booting) upload(ctx context.Context, uname string) error {
 	if !b.limit.Stop() {
 		return errHungUp
 	}
-	binary, err := b.host.shared.Agents.Binary(ctx, arch)
-	b.limit.Reset(b.host.Target.Timeout)
+	binary, err := b.ssh.Agents.Binary(ctx, arch)
+	b.limit.Reset(b.target.Timeout)
 	if err != nil {
 		return err
 	}
-	b.host.shared.Log.DebugContext(ctx, "installing the agent", "host", b.host.Name(), "bytes", len(binary))
-	_, err = fmt.Fprintf(b.stream, "%d %s\n", len(binary), rand.Text())
+	b.ssh.Log.DebugContext(ctx, "installing the agent", "host", b.target.Name, "bytes", len(binary))
+	_, err = fmt.Fprintf(b.Stream, "%d %s\n", len(binary), rand.Text())
 	for ; len(binary) > 0 && err == nil; binary = binary[min(len(binary), 64<<10):] {
-		if _, err = b.stream.Write(binary[:min(len(binary), 64<<10)]); err == nil {
-			b.limit.Reset(b.host.Target.Timeout)
+		if _, err = b.Stream.Write(binary[:min(len(binary), 64<<10)]); err == nil {
+			b.limit.Reset(b.target.Timeout)
 		}
 	}
 	// SSH takes 2 MiB before any of it has arrived. If the write failed, the script says why.
 	if err == nil {
-		b.limit.Reset(4 * b.host.Target.Timeout)
+		b.limit.Reset(4 * b.target.Timeout)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // A claim's file is named for the boot, so a reboot voids it even if its content was lost.
@@ -23,7 +23,7 @@ const (
 
 // storedClaim adds the account's name, which only the account itself may be able to look up.
 type storedClaim struct {
-	wire.Claim
+	record.Claim
 	Account string `json:"account"`
 }
 
@@ -32,11 +32,11 @@ func (l *Ledger) claimStem(boot, token string) string {
 }
 
 // PutClaim writes a claim. The caller holds the lock.
-func (l *Ledger) PutClaim(claim wire.Claim) error {
+func (l *Ledger) PutClaim(claim record.Claim) error {
 	if _, err := l.ensure(claimsFolder, 0o755); err != nil {
 		return err
 	}
-	claim.Version = Version
+	claim.Version = record.Version
 	return WriteJSON(l.claimStem(l.Boot, claim.Token)+claimSuffix, storedClaim{claim, Account(l.UID)}, 0o644)
 }
 
@@ -53,14 +53,14 @@ func (l *Ledger) SetHolder(token, holder string) error {
 }
 
 // Claim reads one of this account's claims, whether or not it still counts.
-func (l *Ledger) Claim(token string) (wire.Node, error) {
+func (l *Ledger) Claim(token string) (record.Node, error) {
 	node, _, err := readClaim(l.claimStem(l.Boot, token), l.UID)
 	node.Mine = true
 	return node, err
 }
 
 // LastClaim reads a token's claim of whichever boot, and returns that boot too.
-func (l *Ledger) LastClaim(token string) (claim wire.Claim, boot string, err error) {
+func (l *Ledger) LastClaim(token string) (claim record.Claim, boot string, err error) {
 	names, err := claimNames(filepath.Join(l.Dir, claimsFolder))
 	for _, name := range names {
 		if boot, found := strings.CutSuffix(name, "-"+token+claimSuffix); found {
@@ -68,11 +68,11 @@ func (l *Ledger) LastClaim(token string) (claim wire.Claim, boot string, err err
 			return node.Claim, boot, err
 		}
 	}
-	return wire.Claim{}, "", cmp.Or(err, fs.ErrNotExist)
+	return record.Claim{}, "", cmp.Or(err, fs.ErrNotExist)
 }
 
 // PutStatus publishes a node's status. It needs no lock: the file is only ever read by name.
-func (l *Ledger) PutStatus(token string, status wire.Status) error {
+func (l *Ledger) PutStatus(token string, status record.Status) error {
 	return WriteJSON(l.claimStem(l.Boot, token)+statusSuffix, status, 0o644)
 }
 
@@ -88,31 +88,31 @@ func (l *Ledger) Release(boot, token string) error {
 }
 
 // Paths lists what a cleaner that goes by age must not take from a live node.
-func (l *Ledger) Paths(record Record) []string {
-	stem := l.claimStem(l.Boot, record.Claim.Token)
+func (l *Ledger) Paths(rec record.Record) []string {
+	stem := l.claimStem(l.Boot, rec.Claim.Token)
 	return []string{
 		l.Dir, l.machinePath(), filepath.Dir(stem), stem + claimSuffix, stem + statusSuffix,
-		l.NodeDir(record.Claim.Token), l.recordPath(record.Claim.Token), l.idPath(record.Claim.Process.PID),
+		l.NodeDir(rec.Claim.Token), l.recordPath(rec.Claim.Token), l.idPath(rec.Claim.Process.PID),
 	}
 }
 
-func readClaim(stem string, uid int) (wire.Node, int64, error) {
+func readClaim(stem string, uid int) (record.Node, int64, error) {
 	var stored storedClaim
 	size, err := readJSON(stem+claimSuffix, &stored, maxPublicFile)
 	if err != nil {
-		return wire.Node{}, 0, err
+		return record.Node{}, 0, err
 	}
 	if stored.Version < 1 || stored.Process.PID < 1 || !ValidToken(stored.Token) {
-		return wire.Node{}, 0, errors.New(stem + claimSuffix + " is damaged")
+		return record.Node{}, 0, errors.New(stem + claimSuffix + " is damaged")
 	}
-	node := wire.Node{Claim: stored.Claim, UID: uid, Account: stored.Account}
+	node := record.Node{Claim: stored.Claim, UID: uid, Account: stored.Account}
 	statusSize, _ := readJSON(stem+statusSuffix, &node.Status, maxPublicFile)
 	switch state := node.Status.State; {
-	case state == wire.StateStopping:
-	case node.Phase == wire.Queued:
-		node.Status.State = wire.StateQueued
-	case state != wire.StateRunning:
-		node.Status.State = wire.StateStarting
+	case state == record.StateStopping:
+	case node.Phase == record.Queued:
+		node.Status.State = record.StateQueued
+	case state != record.StateRunning:
+		node.Status.State = record.StateStarting
 	}
 	return node, size + statusSize, nil
 }

@@ -15,7 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -51,9 +53,9 @@ func TestALedgerOfVersion1OpensWhole(t *testing.T) {
 	require.Empty(t, view.Trouble)
 	require.Len(t, view.Claims, 2)
 	held, queued := view.Claims[0], view.Claims[1]
-	assert.Equal(t, wire.Grant{CPU: 4, Memory: 8 << 30, Scratch: 1 << 30, GPUs: []string{"0", "1"}, Port: 22668}, held.Grant)
-	assert.Equal(t, []any{wire.StateRunning, 5 * time.Minute, []string{"sleep", "600"}}, []any{held.Status.State, held.Lease, held.Command})
-	assert.Equal(t, wire.StateQueued, queued.Status.State)
+	assert.Equal(t, record.Grant{CPU: 4, Memory: 8 << 30, Scratch: 1 << 30, GPUs: []string{"0", "1"}, Port: 22668}, held.Grant)
+	assert.Equal(t, []any{record.StateRunning, 5 * time.Minute, []string{"sleep", "600"}}, []any{held.Status.State, held.Lease, held.Command})
+	assert.Equal(t, record.StateQueued, queued.Status.State)
 	assert.Equal(t, "draining: new fan", l.Mark().String())
 	assert.True(t, l.Group("vision", "held").Outranks("ve2n62dvbrbgbmz65eyobist4b", 0))
 
@@ -62,7 +64,7 @@ func TestALedgerOfVersion1OpensWhole(t *testing.T) {
 	require.Equal(t, endedToken, token)
 	ended, err := l.Record(token)
 	require.NoError(t, err)
-	assert.Equal(t, []any{wire.CauseExit, 3}, []any{ended.End.Cause, ended.End.ExitCode})
+	assert.Equal(t, []any{record.CauseExit, 3}, []any{ended.End.Cause, ended.End.ExitCode})
 	log, err := store.ReadLog(filepath.Join(l.Dir, "logs", filepath.Base(ended.Folders.Log)), 0)
 	require.NoError(t, err)
 	assert.Equal(t, []wire.Chunk{{Data: []byte("out\n")}, {Stderr: true, Data: []byte("err\n")}}, log.Chunks)
@@ -73,9 +75,9 @@ func TestALedgerOfVersion1OpensWhole(t *testing.T) {
 	for _, token := range tokens {
 		stored, err := os.ReadFile(l.recordPath(token))
 		require.NoError(t, err)
-		record, err := l.Record(token)
+		rec, err := l.Record(token)
 		require.NoError(t, err)
-		again, err := json.Marshal(record)
+		again, err := json.Marshal(rec)
 		require.NoError(t, err)
 		assert.JSONEq(t, string(stored), string(again), "no field is lost or renamed")
 	}
@@ -88,7 +90,7 @@ func TestAClaimOfALaterVersionCountsAndKeepsItsFields(t *testing.T) {
 	require.NoError(t, err)
 	later := strings.NewReplacer(`"version":1`, `"version":2,"novelty":{"n":18446744073709551615}`, `"phase":"held"`, `"phase":"frozen"`).Replace(string(content))
 	require.NoError(t, os.WriteFile(path, []byte(later), 0o644))
-	assert.Equal(t, 4, wire.Unclaimed(wire.Capacity{CPU: 8}, l.Read().Claims).CPU)
+	assert.Equal(t, 4, admit.Host{Capacity: admit.Capacity{CPU: 8}, Claims: l.Read().Claims[:1]}.Available(admit.Asker{}).CPU)
 
 	require.NoError(t, l.SetHolder(heldToken, "newholder"))
 	content, err = os.ReadFile(path)
@@ -107,7 +109,7 @@ func FuzzClaim(f *testing.F) {
 		require.NoError(t, os.WriteFile(path, content, 0o644))
 		view := l.Read()
 		require.True(t, json.Valid(content) || view.Trouble != "", "what cannot be read stops admissions")
-		room := wire.Available(wire.Capacity{CPU: 8, Memory: 1 << 30, Cards: []wire.Card{{ID: "0"}}}, view.Claims)
+		room := admit.Host{Capacity: admit.Capacity{CPU: 8, Memory: 1 << 30, Cards: []record.Card{{ID: "0"}}}, Claims: view.Claims}.Available(admit.Asker{})
 		require.True(t, room.CPU >= 0 && room.CPU <= 8 && room.Memory >= 0 && room.Memory <= 1<<30)
 	})
 }

@@ -7,8 +7,9 @@ import (
 	"encoding/hex"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 const (
@@ -17,48 +18,25 @@ const (
 	keptHolders     = 64
 )
 
-// Group says who last adopted the nodes of one owner and worker name.
-type Group struct {
-	Version int    `json:"version"`
-	Holder  string `json:"holder"`
-	Epoch   int64  `json:"epoch"`
-	// Former are the last holders that lost nodes to an adoption.
-	Former []string `json:"former,omitempty"`
-}
-
-// Outranks reports whether the group belongs to another holder than this one. Two that
-// adopt at once may pick the same epoch; then every host prefers the same one of them.
-func (g Group) Outranks(holder string, epoch int64) bool {
-	// A holder raises its epoch as hosts answer its adoption, so a call of its own can arrive
-	// with a lower one than the host has.
-	if g.Holder == holder {
-		return false
-	}
-	if epoch == 0 {
-		return slices.Contains(g.Former, holder)
-	}
-	return g.Epoch > epoch || (g.Epoch == epoch && g.Holder > holder)
-}
-
 func groupFile(owner, worker string) string {
 	sum := sha256.Sum256([]byte(owner + "\x00" + worker))
 	return hex.EncodeToString(sum[:16]) + ".json"
 }
 
 // Group reads a group. One that was never adopted is zero.
-func (l *Ledger) Group(owner, worker string) Group {
-	var group Group
+func (l *Ledger) Group(owner, worker string) record.Group {
+	var group record.Group
 	_ = ReadJSON(filepath.Join(l.Dir, groupsFolder, groupFile(owner, worker)), &group)
 	return group
 }
 
 // PutGroup writes a group. The caller holds the lock.
-func (l *Ledger) PutGroup(owner, worker string, group Group) error {
+func (l *Ledger) PutGroup(owner, worker string, group record.Group) error {
 	dir, err := l.ensure(groupsFolder, 0o700)
 	if err != nil {
 		return err
 	}
-	group.Version, group.Former = Version, group.Former[max(len(group.Former)-keptHolders, 0):]
+	group.Version, group.Former = record.Version, group.Former[max(len(group.Former)-keptHolders, 0):]
 	return l.writeDurably(filepath.Join(dir, groupFile(owner, worker)), group, 0o600)
 }
 

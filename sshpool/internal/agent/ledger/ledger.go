@@ -19,9 +19,6 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/proc"
 )
 
-// Version is the format of what this agent writes.
-const Version = 1
-
 const folderPrefix = "pool-"
 
 // Ledger is one account's handle on a state_dir.

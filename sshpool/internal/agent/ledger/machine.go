@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // machine is who last used a ledger. To a second machine the first one's nodes look like those
@@ -33,7 +33,7 @@ type machine struct {
 func (l *Ledger) machinePath() string { return filepath.Join(l.Dir, "machine.json") }
 
 func (l *Ledger) thisMachine() machine {
-	m := machine{Version: Version, Boot: l.Boot}
+	m := machine{Version: record.Version, Boot: l.Boot}
 	m.Name, _ = os.Hostname()
 	m.PIDs, _ = os.Readlink("/proc/self/ns/pid")
 	content, _ := os.ReadFile("/etc/machine-id")
@@ -103,7 +103,7 @@ func (l *Ledger) inUseElsewhere() bool {
 }
 
 func looksDead(view View) bool {
-	return len(view.Dead) > 0 && !slices.ContainsFunc(view.Claims, func(n wire.Node) bool { return n.Mine })
+	return len(view.Dead) > 0 && !slices.ContainsFunc(view.Claims, func(n record.Node) bool { return n.Mine })
 }
 
 // onOwnDisk reports whether a folder is on a file system that two kernels cannot mount at once.

@@ -8,13 +8,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 const markFile = "mark.json"
 
 // SetMark sets this account's mark, or clears it.
-func (l *Ledger) SetMark(mark *wire.Mark) error {
+func (l *Ledger) SetMark(mark *record.Mark) error {
 	path := filepath.Join(l.Dir, markFile)
 	if mark == nil {
 		err := os.Remove(path)
@@ -30,12 +30,12 @@ func (l *Ledger) SetMark(mark *wire.Mark) error {
 	if _, err := OwnFolder(l.StateDir); err != nil {
 		return err
 	}
-	mark.Version = Version
+	mark.Version = record.Version
 	return l.writeDurably(path, mark, 0o644)
 }
 
 // Mark is the mark that binds this account: its own or root's, whichever asks more.
-func (l *Ledger) Mark() *wire.Mark {
+func (l *Ledger) Mark() *record.Mark {
 	own := readMark(l.Dir)
 	rootDir := filepath.Join(l.StateDir, folderPrefix+"0")
 	if l.UID == 0 || !ownedBy(rootDir, 0) {
@@ -52,12 +52,12 @@ func (l *Ledger) Mark() *wire.Mark {
 	return root
 }
 
-func readMark(dir string) *wire.Mark {
-	var mark wire.Mark
+func readMark(dir string) *record.Mark {
+	var mark record.Mark
 	if _, err := readJSON(filepath.Join(dir, markFile), &mark, maxPublicFile); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
-		return &wire.Mark{Reason: err.Error()}
+		return &record.Mark{Reason: err.Error()}
 	}
 	return &mark
 }

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 const (
@@ -21,45 +21,9 @@ const (
 	RecordFile = "record.json"
 )
 
-// Record is the private side of a node, from its commit until it is pruned.
-type Record struct {
-	Version int        `json:"version"`
-	Boot    string     `json:"boot"`
-	Claim   wire.Claim `json:"claim"`
-	Command []string   `json:"command"`
-	// Workdir is where the worker starts.
-	Workdir string  `json:"workdir"`
-	Folders Folders `json:"folders"`
-	// Shipped is a digest of the work folder before anything ran in it.
-	Shipped  string    `json:"shipped,omitempty"`
-	Teardown *Teardown `json:"teardown,omitempty"`
-	// Status and End are set once the node has ended.
-	Status wire.Status `json:"status,omitzero"`
-	End    *wire.End   `json:"end,omitempty"`
-	// LogEnd says where the node's output ended, with its last words if the log could not take them.
-	LogEnd *wire.Excerpt `json:"log_end,omitempty"`
-}
-
-// Folders are a node's own.
-type Folders struct {
-	Work    string `json:"work"`
-	Log     string `json:"log"`
-	Scratch string `json:"scratch"`
-	Secrets string `json:"secrets"`
-}
-
-// Teardown is what it takes to run a teardown after the supervisor was killed.
-type Teardown struct {
-	Command  []string          `json:"command"`
-	Env      map[string]string `json:"env,omitempty"`
-	Vars     map[string]string `json:"vars,omitempty"`
-	Login    bool              `json:"login,omitempty"`
-	Activate string            `json:"activate,omitempty"`
-}
-
 // Node is the record as a listing shows it.
-func (l *Ledger) Node(r Record) wire.Node {
-	return wire.Node{Claim: r.Claim, Status: r.Status, UID: l.UID, Account: Account(l.UID), Mine: true, Command: r.Command, Workdir: r.Workdir, End: r.End}
+func (l *Ledger) Node(r record.Record) record.Node {
+	return record.Node{Claim: r.Claim, Status: r.Status, UID: l.UID, Account: Account(l.UID), Mine: true, Command: r.Command, Workdir: r.Workdir, End: r.End}
 }
 
 // NodeDir holds a token's record. That it exists means that the token is spent.
@@ -87,12 +51,12 @@ func (l *Ledger) Spent(token string) bool {
 
 // DraftRecord writes a node's first record, which spends its token. It does not sync, as
 // its caller holds the lock; SyncRecord follows.
-func (l *Ledger) DraftRecord(record Record) error {
-	if err := l.Spend(record.Claim.Token); err != nil {
+func (l *Ledger) DraftRecord(rec record.Record) error {
+	if err := l.Spend(rec.Claim.Token); err != nil {
 		return err
 	}
-	record.Version = Version
-	return WriteJSON(l.recordPath(record.Claim.Token), record, 0o600)
+	rec.Version = record.Version
+	return WriteJSON(l.recordPath(rec.Claim.Token), rec, 0o600)
 }
 
 // SyncRecord returns once a node's record and its id would survive a power cut.
@@ -104,8 +68,8 @@ func (l *Ledger) SyncRecord(token string) error {
 }
 
 // PutRecord replaces a record, and syncs it. It gives the node its id again if that was lost.
-func (l *Ledger) PutRecord(record Record) error {
-	token, pid := record.Claim.Token, record.Claim.Process.PID
+func (l *Ledger) PutRecord(rec record.Record) error {
+	token, pid := rec.Claim.Token, rec.Claim.Process.PID
 	if err := l.Spend(token); err != nil {
 		return err
 	}
@@ -114,25 +78,25 @@ func (l *Ledger) PutRecord(record Record) error {
 			return err
 		}
 	}
-	record.Version = Version
-	err := l.writeDurably(l.recordPath(token), record, 0o600)
-	if NoRoom(err) && record.End != nil {
+	rec.Version = record.Version
+	err := l.writeDurably(l.recordPath(token), rec, 0o600)
+	if NoRoom(err) && rec.End != nil {
 		// A full disk is a common reason for a node to end. The old record's block has room to say so.
-		return overwrite(l.recordPath(token), record)
+		return overwrite(l.recordPath(token), rec)
 	}
 	return err
 }
 
 // Record reads a record. The error is an ErrDamaged if it does not describe a node.
-func (l *Ledger) Record(token string) (Record, error) {
-	var record Record
-	if err := ReadJSON(l.recordPath(token), &record); err != nil {
-		return Record{}, err
+func (l *Ledger) Record(token string) (record.Record, error) {
+	var rec record.Record
+	if err := ReadJSON(l.recordPath(token), &rec); err != nil {
+		return record.Record{}, err
 	}
-	if record.Claim.Token != token || record.Claim.Process.PID < 1 || record.Folders.Work == "" {
-		return Record{}, fmt.Errorf("%s %w", l.recordPath(token), ErrDamaged)
+	if rec.Claim.Token != token || rec.Claim.Process.PID < 1 || rec.Folders.Work == "" {
+		return record.Record{}, fmt.Errorf("%s %w", l.recordPath(token), ErrDamaged)
 	}
-	return record, nil
+	return rec, nil
 }
 
 // Tokens lists the spent tokens.

@@ -25,11 +25,11 @@ func TestARecordThatDescribesNoNodeIsDamaged(t *testing.T) {
 
 func TestARecordThatIsOverwrittenInPlaceIsWholeWhetherItGrowsOrShrinks(t *testing.T) {
 	l := openFixture(t)
-	record, err := l.Record(endedToken)
+	rec, err := l.Record(endedToken)
 	require.NoError(t, err)
 	for _, reason := range []string{strings.Repeat("long ", 100), "short"} {
-		record.End.Reason = reason
-		require.NoError(t, overwrite(l.recordPath(endedToken), record))
+		rec.End.Reason = reason
+		require.NoError(t, overwrite(l.recordPath(endedToken), rec))
 		stored, err := l.Record(endedToken)
 		require.NoError(t, err)
 		assert.Equal(t, reason, stored.End.Reason)
@@ -38,25 +38,25 @@ func TestARecordThatIsOverwrittenInPlaceIsWholeWhetherItGrowsOrShrinks(t *testin
 
 func TestPuttingARecordBringsBackItsID(t *testing.T) {
 	l := openFixture(t)
-	record, err := l.Record(endedToken)
+	rec, err := l.Record(endedToken)
 	require.NoError(t, err)
 	require.NoError(t, os.RemoveAll(l.Dir))
-	require.NoError(t, l.PutRecord(record))
+	require.NoError(t, l.PutRecord(rec))
 	assert.True(t, l.HasRecord(endedToken, 26738))
 }
 
 func TestANodeIsSparedUntilItsRunIsDoneOrHasLongBeenSilent(t *testing.T) {
 	l := openFixture(t)
-	record, err := l.Record(endedToken)
+	rec, err := l.Record(endedToken)
 	require.NoError(t, err)
-	assert.Zero(t, l.SparedFor(record.Claim))
+	assert.Zero(t, l.SparedFor(rec.Claim))
 	require.NoError(t, l.Spare(endedToken))
-	assert.Positive(t, l.SparedFor(record.Claim))
+	assert.Positive(t, l.SparedFor(rec.Claim))
 
 	require.NoError(t, os.Chtimes(filepath.Join(l.NodeDir(endedToken), sparedFile), time.Time{}, time.Now().Add(-time.Hour)))
-	assert.Zero(t, l.SparedFor(record.Claim))
+	assert.Zero(t, l.SparedFor(rec.Claim))
 	require.NoError(t, l.Spare(endedToken))
-	assert.Positive(t, l.SparedFor(record.Claim))
+	assert.Positive(t, l.SparedFor(rec.Claim))
 	require.NoError(t, l.EndSparing(endedToken))
-	assert.Zero(t, l.SparedFor(record.Claim))
+	assert.Zero(t, l.SparedFor(rec.Claim))
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -29,7 +30,7 @@ func (l *Ledger) EndSparing(token string) error {
 }
 
 // SparedFor returns how much longer a node is spared if its run says no more, or 0.
-func (l *Ledger) SparedFor(claim wire.Claim) time.Duration {
+func (l *Ledger) SparedFor(claim record.Claim) time.Duration {
 	info, err := os.Lstat(filepath.Join(l.NodeDir(claim.Token), sparedFile))
 	if err != nil {
 		return 0

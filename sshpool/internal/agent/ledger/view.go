@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/sshpool/internal/agent/proc"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // The most that is read of one account's claims.
@@ -32,7 +32,7 @@ const Orphaned = "its supervisor was killed; its claim holds until its processes
 // View is the whole ledger at one moment.
 type View struct {
 	// Claims are those that count, oldest first.
-	Claims []wire.Node
+	Claims []record.Node
 	// Dead are this account's nodes that ended with no supervisor to clear up.
 	Dead []Remains
 	// Lapsed are the tokens of this account's reservations that no longer count.
@@ -71,7 +71,7 @@ func (l *Ledger) Read() View {
 		}
 		watched = append(watched, dir)
 	}
-	slices.SortFunc(r.Claims, func(a, b wire.Node) int {
+	slices.SortFunc(r.Claims, func(a, b record.Node) int {
 		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Token, b.Token))
 	})
 	l.addPrivateParts(r.Claims, watched)
@@ -147,13 +147,13 @@ func (r *reading) claim(dir, stem string, uid int) (int64, error) {
 }
 
 // counts holds a claim until it is proven dead.
-func (r *reading) counts(node *wire.Node) bool {
+func (r *reading) counts(node *record.Node) bool {
 	switch {
 	case !node.Committed():
 		return proc.Uptime() < node.Deadline && proc.Alive(node.Process)
 	case proc.Alive(node.Process):
 		return true
-	case node.Phase == wire.Queued:
+	case node.Phase == record.Queued:
 		return false
 	}
 	if !node.Status.Stuck {
@@ -172,13 +172,13 @@ func (r *reading) counts(node *wire.Node) bool {
 }
 
 // Counts reports whether a claim that was read by name still holds anything.
-func (l *Ledger) Counts(node *wire.Node) bool {
+func (l *Ledger) Counts(node *record.Node) bool {
 	return (&reading{ledger: l}).counts(node)
 }
 
 // TreeOf says which processes are the node's.
-func TreeOf(node wire.Node) proc.Tree {
-	return proc.Tree{Mark: node.Mark, Roots: []wire.Process{node.Process, node.Status.Worker}}
+func TreeOf(node record.Node) proc.Tree {
+	return proc.Tree{Mark: node.TreeID, Roots: []record.Process{node.Process, node.Status.Worker}}
 }
 
 // Stamp changes when a claim, a status or this account's mark does. It is cheap enough
@@ -201,7 +201,7 @@ type privatePart struct {
 	workdir string
 }
 
-func (l *Ledger) addPrivateParts(claims []wire.Node, watched []string) {
+func (l *Ledger) addPrivateParts(claims []record.Node, watched []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	known := map[string]privatePart{}
@@ -212,11 +212,11 @@ func (l *Ledger) addPrivateParts(claims []wire.Node, watched []string) {
 		}
 		part, ok := l.private[node.Token]
 		if !ok {
-			record, err := l.Record(node.Token)
+			rec, err := l.Record(node.Token)
 			if err != nil {
 				continue
 			}
-			part = privatePart{record.Command, record.Workdir}
+			part = privatePart{rec.Command, rec.Workdir}
 		}
 		known[node.Token] = part
 		node.Command, node.Workdir = part.command, part.workdir

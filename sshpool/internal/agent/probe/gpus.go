@@ -12,6 +12,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -56,7 +57,7 @@ func (g *GPUs) Refresh(how wire.LookArgs) {
 }
 
 // cards are the last known, and why their state is not known, if so.
-func (g *GPUs) cards(claims []wire.Node) ([]wire.Card, string) {
+func (g *GPUs) cards(claims []record.Node) ([]record.Card, string) {
 	if !g.installed {
 		return nil, "nvidia-smi is not installed"
 	}
@@ -67,7 +68,7 @@ func (g *GPUs) cards(claims []wire.Node) ([]wire.Card, string) {
 	for i := range last.Cards {
 		card := &last.Cards[i]
 		if card.Unreadable = last.Failure; card.Unreadable != "" {
-			card.MemoryUsed, card.Utilization = wire.Unread, wire.Unread
+			card.MemoryUsed, card.Utilization = record.Unread, record.Unread
 		}
 		for _, user := range last.Users {
 			if user.UUID == card.UUID && user.outside(*card, claims) {
@@ -79,17 +80,17 @@ func (g *GPUs) cards(claims []wire.Node) ([]wire.Card, string) {
 }
 
 // outside reports whether the process still runs, and is not of a node that holds the card.
-func (u cardUser) outside(card wire.Card, claims []wire.Node) bool {
+func (u cardUser) outside(card record.Card, claims []record.Node) bool {
 	if u.Seen && !proc.Exists(u.PID) {
 		return false
 	}
-	return !slices.ContainsFunc(claims, func(n wire.Node) bool {
+	return !slices.ContainsFunc(claims, func(n record.Node) bool {
 		// A process that cannot be seen is taken for the holder's.
-		return card.In(n.Grant.GPUs) && (n.Mark == u.Mark || u.Account == "someone")
+		return card.In(n.Grant.GPUs) && (n.TreeID == u.Mark || u.Account == "someone")
 	})
 }
 
-func (g *GPUs) detected(claims []wire.Node) ([]wire.Card, string) {
+func (g *GPUs) detected(claims []record.Node) ([]record.Card, string) {
 	if !g.installed {
 		return nil, ""
 	}
@@ -101,16 +102,16 @@ func (g *GPUs) detected(claims []wire.Node) ([]wire.Card, string) {
 }
 
 // declared cards are handed out even when nvidia-smi cannot describe them.
-func (g *GPUs) declared(ids []string, claims []wire.Node) []wire.Card {
+func (g *GPUs) declared(ids []string, claims []record.Node) []record.Card {
 	known, failure := g.cards(claims)
-	cards := make([]wire.Card, len(ids))
+	cards := make([]record.Card, len(ids))
 	for i, id := range ids {
-		cards[i] = wire.Card{
-			ID: id, Memory: wire.Unread, MemoryUsed: wire.Unread, Utilization: wire.Unread,
+		cards[i] = record.Card{
+			ID: id, Memory: record.Unread, MemoryUsed: record.Unread, Utilization: record.Unread,
 			Unreadable: cmp.Or(failure, "nvidia-smi does not list it"),
 		}
 		// A card declared by UUID goes by its index, as it does for other masters.
-		if at := slices.IndexFunc(known, func(c wire.Card) bool { return c.In([]string{id}) }); at >= 0 {
+		if at := slices.IndexFunc(known, func(c record.Card) bool { return c.In([]string{id}) }); at >= 0 {
 			cards[i] = known[at]
 		}
 	}

@@ -5,6 +5,7 @@ package probe
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"runtime"
 	"strconv"
@@ -12,6 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -44,8 +48,8 @@ func (m *Machine) Refresh(how wire.LookArgs) {
 
 // Capacity is what is declared, and else what is detected. It never waits. The claims
 // tell the pool's own processes on a GPU from outsiders.
-func (m *Machine) Capacity(claims []wire.Node) wire.Capacity {
-	capacity := wire.Capacity{CPU: m.cpu, RealCPUs: runtime.NumCPU(), Memory: m.site.Memory, Scratch: m.site.Scratch}
+func (m *Machine) Capacity(claims []record.Node) admit.Capacity {
+	capacity := admit.Capacity{CPU: m.cpu, RealCPUs: runtime.NumCPU(), Memory: m.site.Memory, Scratch: m.site.Scratch}
 	if capacity.Memory == 0 {
 		_, capacity.Memory = Memory()
 	}
@@ -134,4 +138,21 @@ func Listening(port int) bool {
 		}
 	}
 	return false
+}
+
+// Cores is as the function.
+func (m *Machine) Cores() [][]int { return Cores() }
+
+// TryPort fails if a program could not listen on the port now.
+func (m *Machine) TryPort(port int) error {
+	listener, err := net.Listen("tcp", ":"+strconv.Itoa(port))
+	if err != nil {
+		return err
+	}
+	return listener.Close()
+}
+
+// Host is the machine with a ledger's claims and mark, as admission takes it.
+func (m *Machine) Host(view ledger.View, mark *record.Mark) admit.Host {
+	return admit.Host{Capacity: m.Capacity(view.Claims), Claims: view.Claims, Mark: mark, Trouble: view.Trouble}
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 type reading struct {
 	Boot    string
 	At      time.Duration
-	Cards   []wire.Card
+	Cards   []record.Card
 	Users   []cardUser
 	Failure string
 }
@@ -119,18 +119,18 @@ func rows(output string, fields int) (all [][]string) {
 func number(field string, unit int64) int64 {
 	n, err := strconv.ParseUint(field, 10, 32)
 	if err != nil {
-		return wire.Unread
+		return record.Unread
 	}
 	return int64(n) * unit
 }
 
-func parseCards(output string) (cards []wire.Card) {
+func parseCards(output string) (cards []record.Card) {
 	for _, row := range rows(output, 6) {
 		if row[0] == "" {
 			row[0] = strconv.Itoa(len(cards))
 		}
-		if number(row[0], 1) != wire.Unread {
-			cards = append(cards, wire.Card{
+		if number(row[0], 1) != record.Unread {
+			cards = append(cards, record.Card{
 				ID: row[0], UUID: row[1], Memory: number(row[2], 1<<20), MemoryUsed: number(row[3], 1<<20),
 				Utilization: int(number(row[4], 1)), Model: row[5],
 			})
@@ -141,7 +141,7 @@ func parseCards(output string) (cards []wire.Card) {
 
 func parseUsers(output string) (users []cardUser) {
 	for _, row := range rows(output, 3) {
-		if memory := number(row[2], 1<<20); memory == wire.Unread || memory >= leastCompute {
+		if memory := number(row[2], 1<<20); memory == record.Unread || memory >= leastCompute {
 			users = append(users, cardUser{UUID: row[0], PID: int(number(row[1], 1))})
 		}
 	}

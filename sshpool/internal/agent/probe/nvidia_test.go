@@ -7,13 +7,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 func TestAnyFieldOfACardMayBeMissing(t *testing.T) {
-	assert.Equal(t, []wire.Card{
+	assert.Equal(t, []record.Card{
 		{ID: "0", UUID: "GPU-1", Memory: 16 << 20, MemoryUsed: 1 << 20, Utilization: 3, Model: "Tesla, with a comma"},
-		{ID: "1", Memory: wire.Unread, MemoryUsed: wire.Unread, Utilization: wire.Unread},
+		{ID: "1", Memory: record.Unread, MemoryUsed: record.Unread, Utilization: record.Unread},
 	}, parseCards("WARNING: infoROM is corrupted at gpu 0000:3B:00.0\n0, GPU-1, 16, 1, 3, Tesla, with a comma\r\n[N/A], [N/A], [N/A], [Not Supported], N/A, [N/A]\n"))
 }
 

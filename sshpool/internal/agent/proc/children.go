@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // Children starts processes and reaps every child of this process, adopted ones too.
@@ -24,7 +24,7 @@ type Children struct {
 
 // Child is a process that Children started.
 type Child struct {
-	wire.Process
+	record.Process
 	// Done is closed when the child has ended. Code is then its exit code, or 128+N for signal N.
 	Done chan struct{}
 	Code int
@@ -93,7 +93,7 @@ func (c *Children) fork(cmd Command, attr *syscall.ProcAttr) (*Child, error) {
 	}
 	// Nothing is reaped while the lock is held, so the pid is still this child's.
 	stat, _ := Read(pid)
-	child := &Child{Process: wire.Process{PID: pid, Start: stat.Start}, Done: make(chan struct{})}
+	child := &Child{Process: record.Process{PID: pid, Start: stat.Start}, Done: make(chan struct{})}
 	c.running[pid] = child
 	return child, nil
 }

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // Tick is the unit of times in /proc, which Linux fixes for user space.
@@ -22,7 +22,7 @@ const Tick = 10 * time.Millisecond
 
 // Stat is one process.
 type Stat struct {
-	wire.Process
+	record.Process
 	Name    string
 	State   byte
 	Parent  int
@@ -58,7 +58,7 @@ func parseStat(pid int, line []byte) (Stat, error) {
 		return value
 	}
 	return Stat{
-		Process: wire.Process{PID: pid, Start: uint64(field(22))},
+		Process: record.Process{PID: pid, Start: uint64(field(22))},
 		Name:    string(line[from+1 : to]), State: fields[0][0], Parent: int(field(4)), Threads: int(field(20)),
 		CPU:      time.Duration(field(14)+field(15)+field(16)+field(17)) * Tick,
 		Resident: field(24) * int64(os.Getpagesize()),
@@ -79,7 +79,7 @@ func readFile(pid int, name string) ([]byte, error) {
 
 // Alive reports whether that very process still runs. What cannot be proven gone,
 // such as another account's process under hidepid, is alive.
-func Alive(p wire.Process) bool {
+func Alive(p record.Process) bool {
 	if p.PID <= 0 {
 		return false
 	}

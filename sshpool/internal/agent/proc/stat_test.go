@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 func TestANameCannotForgeTheFieldsAfterIt(t *testing.T) {
 	stat, err := parseStat(9, []byte("9 (a) Z 1 (b) S 7 0 0 0 0 0 0 0 0 0 1 2 3 4 0 0 1 0 555 0 2 0\n"))
 	require.NoError(t, err)
-	assert.Equal(t, wire.Process{PID: 9, Start: 555}, stat.Process)
+	assert.Equal(t, record.Process{PID: 9, Start: 555}, stat.Process)
 	assert.Equal(t, 7, stat.Parent)
 	assert.False(t, stat.Dead())
 }
@@ -26,12 +26,12 @@ func TestOnlyThatVeryProcessIsSignalled(t *testing.T) {
 	require.NoError(t, child.Start())
 	stat, err := Read(child.Process.Pid)
 	require.NoError(t, err)
-	earlier := wire.Process{PID: stat.PID, Start: stat.Start - 1}
+	earlier := record.Process{PID: stat.PID, Start: stat.Start - 1}
 	assert.False(t, Alive(earlier))
 	require.NoError(t, Signal(earlier, syscall.SIGKILL))
 	require.NoError(t, Signal(stat.Process, syscall.SIGTERM))
 	require.EqualError(t, child.Wait(), "signal: terminated")
 	for _, pid := range []int{-1, 0, 1} {
-		assert.Error(t, Signal(wire.Process{PID: pid}, 0))
+		assert.Error(t, Signal(record.Process{PID: pid}, 0))
 	}
 }

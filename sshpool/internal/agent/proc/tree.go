@@ -11,14 +11,14 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // Tree says which processes are a node's: those that carry its mark, its roots, and all
 // that descend from either.
 type Tree struct {
 	Mark  uint64
-	Roots []wire.Process
+	Roots []record.Process
 }
 
 // Table is the process table at about one moment.
@@ -109,7 +109,7 @@ func childrenOf(pid int) (children []int) {
 
 // Signal signals that very process, and does nothing if it is gone. The process is opened
 // before its start time is checked, so a pid that is reused in between is not hit.
-func Signal(p wire.Process, signal syscall.Signal) error {
+func Signal(p record.Process, signal syscall.Signal) error {
 	if p.PID <= 1 {
 		return fmt.Errorf("refusing to signal pid %d", p.PID)
 	}

@@ -6,9 +6,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
 // unwritable says why supervisors cannot keep the ledger current, or nothing.
@@ -24,7 +24,7 @@ func (s *server) unwritable() string {
 
 // ask has a node described by its supervisor or, if that is not known or is gone, by any that
 // listens under its token.
-func (s *server) ask(ctx context.Context, token string, process wire.Process) (entry, bool) {
+func (s *server) ask(ctx context.Context, token string, process record.Process) (entry, bool) {
 	if found, ok := s.askOne(ctx, supervisor.Link{Token: token, Process: process}); ok {
 		return found, true
 	}
@@ -57,7 +57,7 @@ func (s *server) askOne(ctx context.Context, link supervisor.Link) (entry, bool)
 }
 
 // corrected brings this account's claims up to date with what their supervisors could not write.
-func (s *server) corrected(ctx context.Context, claims []wire.Node) []wire.Node {
+func (s *server) corrected(ctx context.Context, claims []record.Node) []record.Node {
 	each(len(claims), 64, func(i int) {
 		if node := &claims[i]; node.Mine && node.Committed() {
 			if found, ok := s.ask(ctx, node.Token, node.Process); ok {
@@ -65,5 +65,5 @@ func (s *server) corrected(ctx context.Context, claims []wire.Node) []wire.Node 
 			}
 		}
 	})
-	return slices.DeleteFunc(claims, func(n wire.Node) bool { return n.End != nil })
+	return slices.DeleteFunc(claims, func(n record.Node) bool { return n.End != nil })
 }

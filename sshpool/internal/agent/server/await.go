@@ -7,22 +7,23 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-func (s *server) await(ctx context.Context, args wire.AwaitArgs) (wire.Node, error) {
+func (s *server) await(ctx context.Context, args wire.AwaitArgs) (record.Node, error) {
 	return s.awaitBriefly(ctx, args.Ref, args.Until)
 }
 
-func (s *server) awaitBriefly(ctx context.Context, ref wire.Ref, until wire.Until) (wire.Node, error) {
+func (s *server) awaitBriefly(ctx context.Context, ref wire.Ref, until wire.Until) (record.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, wire.Poll)
 	defer cancel()
 	return s.awaitNode(ctx, ref, until)
 }
 
 // awaitNode returns the node when it gets there, or as it is when the context ends.
-func (s *server) awaitNode(ctx context.Context, ref wire.Ref, until wire.Until) (wire.Node, error) {
+func (s *server) awaitNode(ctx context.Context, ref wire.Ref, until wire.Until) (record.Node, error) {
 	for delay, abandoned := 100*time.Microsecond, false; ; {
 		node, err := s.find(ctx, ref)
 		arrived := until == wire.Now || node.End != nil || (until == wire.Ready && node.Status.WasReady)
@@ -32,12 +33,12 @@ func (s *server) awaitNode(ctx context.Context, ref wire.Ref, until wire.Until) 
 		ref = wire.Ref{Token: node.Token}
 		if until == wire.Ready && !abandoned && !proc.Alive(node.Process) {
 			// Nobody is left to see it become ready, or to give up on it.
-			abandoned = s.orderEnd(ctx, node, supervisor.Ending{Cause: wire.CauseLost, Reason: "its supervisor was killed", Grace: abortGrace}) == nil
+			abandoned = s.orderEnd(ctx, node, supervisor.Ending{Cause: record.CauseLost, Reason: "its supervisor was killed", Grace: abortGrace}) == nil
 		}
 		// A live supervisor says when to look again. One that is exiting or dead does not.
 		// Its word goes before the ledger's, which a disk that takes nothing may have kept back.
 		status, _ := supervisor.LinkTo(node.Claim).Await(ctx, until == wire.Ready)
-		if status.State == wire.StateExited {
+		if status.State == record.StateExited {
 			if found, ok := s.ask(ctx, node.Token, node.Process); ok {
 				return found.Node, nil
 			}

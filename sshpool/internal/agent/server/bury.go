@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
@@ -27,12 +28,12 @@ func (s *server) bury(ctx context.Context, dead []ledger.Remains) {
 		if slices.ContainsFunc(listening, atWork) {
 			return
 		}
-		ending := supervisor.Ending{Cause: wire.CauseReboot, Reason: "the host was restarted"}
+		ending := supervisor.Ending{Cause: record.CauseReboot, Reason: "the host was restarted"}
 		switch dead[i].Boot {
 		case s.ledger.Boot:
-			ending = supervisor.Ending{Cause: wire.CauseLost, Reason: "its supervisor was killed"}
+			ending = supervisor.Ending{Cause: record.CauseLost, Reason: "its supervisor was killed"}
 		case unknownBoot:
-			ending = supervisor.Ending{Cause: wire.CauseLost}
+			ending = supervisor.Ending{Cause: record.CauseLost}
 		}
 		// If this fails, the next look finds the node dead again.
 		if heir, err := s.summonHeir(dead[i], ending); err == nil {
@@ -45,9 +46,9 @@ func (s *server) bury(ctx context.Context, dead []ledger.Remains) {
 }
 
 func (s *server) summonHeir(of ledger.Remains, ending supervisor.Ending) (*supervisor.Recruit, error) {
-	record, err := s.ledger.Record(of.Token)
+	rec, err := s.ledger.Record(of.Token)
 	if err != nil {
-		if record, err = s.salvage(of.Token, err); errors.Is(err, fs.ErrNotExist) {
+		if rec, err = s.salvage(of.Token, err); errors.Is(err, fs.ErrNotExist) {
 			// Only a claim of an earlier boot is left, of a start that never ran anything.
 			return nil, cmp.Or(s.ledger.Release(of.Boot, of.Token), err)
 		} else if err != nil {
@@ -55,15 +56,15 @@ func (s *server) summonHeir(of ledger.Remains, ending supervisor.Ending) (*super
 		}
 		ending.Reason = strings.TrimPrefix(ending.Reason+"; "+damaged, "; ")
 	}
-	record.Boot = of.Boot
+	rec.Boot = of.Boot
 	if node, err := s.ledger.Claim(of.Token); err == nil && node.Committed() {
-		record.Claim, record.Status = node.Claim, node.Status
+		rec.Claim, rec.Status = node.Claim, node.Status
 	}
 	heir, err := supervisor.Launch(s.children, of.Token)
 	if err != nil {
 		return nil, err
 	}
-	orders := s.orders(record, wire.Spec{})
+	orders := s.orders(rec, wire.Spec{})
 	orders.Heir = &ending
 	return heir, heir.Order(orders)
 }
@@ -74,17 +75,17 @@ func (s *server) recoverFromReboot(ctx context.Context) error {
 	tokens, err := s.nodeTokens()
 	var dead []ledger.Remains
 	for _, token := range tokens {
-		record, failure := s.ledger.Record(token)
+		rec, failure := s.ledger.Record(token)
 		if failure != nil {
-			record, failure = s.salvage(token, failure)
+			rec, failure = s.salvage(token, failure)
 		}
 		switch {
-		case failure != nil || record.Boot == s.ledger.Boot:
-		case record.End == nil:
-			dead = append(dead, ledger.Remains{Boot: record.Boot, Token: token})
+		case failure != nil || rec.Boot == s.ledger.Boot:
+		case rec.End == nil:
+			dead = append(dead, ledger.Remains{Boot: rec.Boot, Token: token})
 		default:
 			// Their removal may not have reached the disk.
-			err = errors.Join(err, store.Remove(record.Folders.Secrets), store.Remove(record.Folders.Scratch))
+			err = errors.Join(err, store.Remove(rec.Folders.Secrets), store.Remove(rec.Folders.Scratch))
 		}
 	}
 	s.bury(ctx, dead)

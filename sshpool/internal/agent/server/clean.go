@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -72,7 +73,7 @@ func (s *server) pick(sweep *sweeper, ended []entry, args wire.CleanArgs) (picke
 		spare := func(why string) { sweep.spared = append(sweep.spared, wire.Spared{PID: node.Process.PID, Why: why}) }
 		switch {
 		case node.Owner == "" && !args.Narrowed():
-			spare("its owner is not known, as " + damaged + "; only --all removes it and " + node.record.Folders.Work)
+			spare("its owner is not known, as " + damaged + "; only --all removes it and " + node.rec.Folders.Work)
 		case node.Owner != args.Owner || (args.Worker != "" && node.Worker != args.Worker) || !node.HasTags(args.Tags):
 		case args.OlderThan > 0 && time.Since(node.End.Time) < args.OlderThan:
 		case s.ledger.SparedFor(node.Claim) > 0:
@@ -84,7 +85,7 @@ func (s *server) pick(sweep *sweeper, ended []entry, args wire.CleanArgs) (picke
 	return picked
 }
 
-func (s *server) whySpared(claim wire.Claim) string {
+func (s *server) whySpared(claim record.Claim) string {
 	return fmt.Sprintf("its run has yet to fetch its output or its results; if that run is gone, this ends in %v", s.ledger.SparedFor(claim).Round(time.Second))
 }
 
@@ -127,7 +128,7 @@ func (s *server) sweepNodes(ctx context.Context, sweep *sweeper, ended []entry) 
 			// It would write the record again as soon as there is room. It fails only if it has gone already.
 			_ = node.lingering.Dismiss(ctx)
 		}
-		gone, folders := true, node.record.Folders
+		gone, folders := true, node.rec.Folders
 		for _, dir := range []string{folders.Work, folders.Log, folders.Scratch, folders.Secrets} {
 			gone = sweep.remove(dir) && gone
 		}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -42,7 +43,7 @@ func (s *server) commit(ctx context.Context, args wire.CommitArgs) (reply wire.S
 	return reply, err
 }
 
-func (s *server) launchAll(ctx context.Context, args wire.CommitArgs) ([]wire.Node, error) {
+func (s *server) launchAll(ctx context.Context, args wire.CommitArgs) ([]record.Node, error) {
 	for _, token := range args.Victims {
 		if victim, err := s.ledger.Claim(token); err == nil && s.ledger.Counts(&victim) {
 			return nil, errors.New("a preempted node has not ended")
@@ -55,7 +56,7 @@ func (s *server) launchAll(ctx context.Context, args wire.CommitArgs) ([]wire.No
 	}
 	ctx, cancel := context.WithTimeout(ctx, args.Wait)
 	defer cancel()
-	nodes := make([]wire.Node, len(args.Members))
+	nodes := make([]record.Node, len(args.Members))
 	for i, member := range args.Members {
 		var err error
 		if nodes[i], err = s.awaitNode(ctx, wire.Ref{Token: member.Token}, wire.Ready); wire.HasCode(err, wire.NoNode) {
@@ -99,14 +100,14 @@ func (s *server) launch(spec wire.Spec, member wire.Member) error {
 	}
 	spec.Vars, spec.Stdin, spec.Terminal = maps.Clone(spec.Vars), member.Stdin, member.Terminal
 	maps.Copy(spec.Vars, member.Vars)
-	var record *ledger.Record
+	var rec *record.Record
 	err = s.ledger.Locked(ledger.LockWait, func() (err error) {
 		if !s.ledger.Spent(member.Token) {
-			record, err = s.enrol(member.Token, recruit.Process, spec)
+			rec, err = s.enrol(member.Token, recruit.Process, spec)
 		}
 		return err
 	})
-	if record == nil {
+	if rec == nil {
 		recruit.Dismiss()
 		s.ledger.FreeID(recruit.PID, member.Token)
 		return cmp.Or(err, s.syncRecord(member.Token))
@@ -117,7 +118,7 @@ func (s *server) launch(spec wire.Spec, member wire.Member) error {
 		return err
 	}
 	// If this fails the supervisor is dead, and the node is recorded as lost.
-	_ = recruit.Order(s.orders(*record, spec))
+	_ = recruit.Order(s.orders(*rec, spec))
 	return nil
 }
 
@@ -130,8 +131,8 @@ func (s *server) syncRecord(token string) error {
 	return nil
 }
 
-func (s *server) orders(record ledger.Record, spec wire.Spec) supervisor.Orders {
-	return supervisor.Orders{Site: s.site, Data: s.data, Scratch: s.scratch, Environ: os.Environ(), Record: record, Spec: spec}
+func (s *server) orders(rec record.Record, spec wire.Spec) supervisor.Orders {
+	return supervisor.Orders{Site: s.site, Data: s.data, Scratch: s.scratch, Environ: os.Environ(), Record: rec, Spec: spec}
 }
 
 // recruit starts supervisors until one has a pid that is not the id of a kept record.
@@ -152,17 +153,17 @@ func (s *server) recruit(token string) (*supervisor.Recruit, error) {
 }
 
 // enrol turns the reservation into the supervisor's claim. The caller holds the lock.
-func (s *server) enrol(token string, process wire.Process, spec wire.Spec) (*ledger.Record, error) {
+func (s *server) enrol(token string, process record.Process, spec wire.Spec) (*record.Record, error) {
 	reserved, err := s.ledger.Claim(token)
 	if err != nil || reserved.Committed() || !s.ledger.Counts(&reserved) {
 		return nil, errLapsed
 	}
 	claim := reserved.Claim
-	if claim.Process, claim.Deadline = process, 0; claim.Phase == wire.Reserved {
-		claim.Phase, claim.RunningSince = wire.Held, time.Now()
+	if claim.Process, claim.Deadline = process, 0; claim.Phase == record.Reserved {
+		claim.Phase, claim.RunningSince = record.Held, time.Now()
 	}
-	record := s.newRecord(claim, spec)
-	err = s.ledger.DraftRecord(record)
+	rec := s.newRecord(claim, spec)
+	err = s.ledger.DraftRecord(rec)
 	if err == nil && claim.Attached {
 		err = s.ledger.Spare(token)
 	}
@@ -174,23 +175,23 @@ func (s *server) enrol(token string, process wire.Process, spec wire.Spec) (*led
 		_ = os.Remove(filepath.Join(s.ledger.NodeDir(token), ledger.RecordFile))
 		return nil, err
 	}
-	return &record, nil
+	return &rec, nil
 }
 
-func (s *server) newRecord(claim wire.Claim, spec wire.Spec) ledger.Record {
-	record := ledger.Record{Boot: s.ledger.Boot, Claim: claim, Command: slices.Clone(spec.Command), Folders: s.foldersOf(claim)}
-	record.Command[0] = wire.Shown(record.Command[0])
-	record.Workdir = record.Folders.Work
+func (s *server) newRecord(claim record.Claim, spec wire.Spec) record.Record {
+	rec := record.Record{Boot: s.ledger.Boot, Claim: claim, Command: slices.Clone(spec.Command), Folders: s.foldersOf(claim)}
+	rec.Command[0] = wire.Shown(rec.Command[0])
+	rec.Workdir = rec.Folders.Work
 	if spec.Workdir != "" {
 		// A relative path starts at home, as it does for ssh and scp.
-		if record.Workdir = expandHome(spec.Workdir); !filepath.IsAbs(record.Workdir) {
-			record.Workdir = expandHome("~/" + spec.Workdir)
+		if rec.Workdir = expandHome(spec.Workdir); !filepath.IsAbs(rec.Workdir) {
+			rec.Workdir = expandHome("~/" + spec.Workdir)
 		}
 	}
 	if len(spec.Teardown) > 0 {
-		record.Teardown = &ledger.Teardown{Command: spec.Teardown, Env: spec.Env, Vars: spec.Vars, Login: spec.Login, Activate: spec.Activate}
+		rec.Teardown = &record.Teardown{Command: spec.Teardown, Env: spec.Env, Vars: spec.Vars, Login: spec.Login, Activate: spec.Activate}
 	}
-	return record
+	return rec
 }
 
 func (s *server) confirm(ctx context.Context, args wire.ConfirmArgs) (wire.None, error) {
@@ -202,7 +203,7 @@ func (s *server) confirm(ctx context.Context, args wire.ConfirmArgs) (wire.None,
 				err = errors.New("a member of the gang could not be confirmed")
 			}
 		}
-		if err == nil && node.End != nil && node.End.Cause == wire.CauseGang {
+		if err == nil && node.End != nil && node.End.Cause == record.CauseGang {
 			err = errors.New("a member of the gang was confirmed too late")
 		}
 		if err != nil {

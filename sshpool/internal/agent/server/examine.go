@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
@@ -49,7 +50,7 @@ func (s *server) examineFolders(ctx context.Context) wire.Finding {
 			return wire.Finding{Problem: err.Error(), Fix: fix}
 		}
 		if used, size := probe.Disk(folder.dir); size-used < lowDisk {
-			return wire.Finding{Problem: fmt.Sprintf("%s has only %s free", folder.dir, wire.Size(size-used)), Fix: fix, Minor: true}
+			return wire.Finding{Problem: fmt.Sprintf("%s has only %s free", folder.dir, admit.Size(size-used)), Fix: fix, Minor: true}
 		}
 	}
 	return wire.Finding{Detail: s.ledger.Dir}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -25,15 +26,15 @@ func noNode(ref wire.Ref) error {
 
 // entry is a node with its private side.
 type entry struct {
-	wire.Node
-	record ledger.Record
+	record.Node
+	rec record.Record
 	// lingering, unless nil, leads to the supervisor of an ended node that has stayed on.
 	lingering *supervisor.Link
 }
 
 // find returns one of this account's nodes as it now is. It has an End only when all of its
 // processes are gone, the supervisor too, unless that lingers for want of a disk.
-func (s *server) find(ctx context.Context, ref wire.Ref) (wire.Node, error) {
+func (s *server) find(ctx context.Context, ref wire.Ref) (record.Node, error) {
 	found, err := s.findEntry(ctx, ref)
 	return found.Node, err
 }
@@ -95,57 +96,57 @@ func (s *server) resolve(ctx context.Context, ref wire.Ref) (string, error) {
 func (s *server) inspect(ctx context.Context, token string) (entry, *ledger.Remains, error) {
 	// The claim goes after the record is final, so it is read first.
 	node, noClaim := s.ledger.Claim(token)
-	record, noRecord := s.ledger.Record(token)
+	rec, noRecord := s.ledger.Record(token)
 	claimed := noClaim == nil && node.Committed()
-	thisBoot := record.Boot == s.ledger.Boot
+	thisBoot := rec.Boot == s.ledger.Boot
 	switch {
-	case !claimed && record.End != nil && (!thisBoot || !proc.Alive(record.Claim.Process)):
-		return s.entryOf(record), nil, nil
+	case !claimed && rec.End != nil && (!thisBoot || !proc.Alive(rec.Claim.Process)):
+		return s.entryOf(rec), nil, nil
 	case noClaim == nil && !claimed && noRecord != nil:
 		// It is only a reservation so far.
 		return entry{}, nil, noRecord
-	case !claimed || noRecord != nil || record.End != nil || s.unwritable() != "":
+	case !claimed || noRecord != nil || rec.End != nil || s.unwritable() != "":
 		// The ledger may not be the whole truth.
-		if found, ok := s.ask(ctx, token, cmp.Or(node.Process, record.Claim.Process)); ok {
+		if found, ok := s.ask(ctx, token, cmp.Or(node.Process, rec.Claim.Process)); ok {
 			return found, nil, nil
 		}
 	}
 	if noRecord != nil {
-		if record, noRecord = s.salvage(token, noRecord); noRecord != nil && !claimed {
+		if rec, noRecord = s.salvage(token, noRecord); noRecord != nil && !claimed {
 			return entry{}, nil, noRecord
 		}
 	}
 	if !claimed {
-		node = s.ledger.Node(record)
-		node.End, node.Status.State = nil, wire.StateStopping
-		if record.Boot != s.ledger.Boot {
-			return entry{Node: node, record: record}, &ledger.Remains{Boot: record.Boot, Token: token}, nil
+		node = s.ledger.Node(rec)
+		node.End, node.Status.State = nil, record.StateStopping
+		if rec.Boot != s.ledger.Boot {
+			return entry{Node: node, rec: rec}, &ledger.Remains{Boot: rec.Boot, Token: token}, nil
 		}
-		if record.End == nil {
+		if rec.End == nil {
 			// A cleaner took the claim, and the supervisor will put it back.
-			node.Status.State = wire.StateStarting
+			node.Status.State = record.StateStarting
 		}
 	}
-	node.Command, node.Workdir = record.Command, record.Workdir
+	node.Command, node.Workdir = rec.Command, rec.Workdir
 	if s.ledger.Counts(&node) {
-		return entry{Node: node, record: record}, nil, nil
+		return entry{Node: node, rec: rec}, nil, nil
 	}
 	if _, released := s.ledger.Claim(token); released != nil {
 		if final, err := s.ledger.Record(token); err == nil && final.End != nil {
 			return s.entryOf(final), nil, nil
 		}
 	}
-	return entry{Node: node, record: record}, &ledger.Remains{Boot: s.ledger.Boot, Token: token}, nil
+	return entry{Node: node, rec: rec}, &ledger.Remains{Boot: s.ledger.Boot, Token: token}, nil
 }
 
-func (s *server) entryOf(record ledger.Record) entry {
-	return entry{Node: s.ledger.Node(record), record: record}
+func (s *server) entryOf(rec record.Record) entry {
+	return entry{Node: s.ledger.Node(rec), rec: rec}
 }
 
 // history lists the ended nodes. It fails if one cannot be read, which must not pass for its absence.
-func (s *server) history(ctx context.Context, _ wire.None) ([]wire.Node, error) {
+func (s *server) history(ctx context.Context, _ wire.None) ([]record.Node, error) {
 	entries, err := s.endedEntries(ctx)
-	nodes := make([]wire.Node, len(entries))
+	nodes := make([]record.Node, len(entries))
 	for i := range entries {
 		nodes[i] = entries[i].Node
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -22,31 +23,23 @@ func (s *server) hold(ctx context.Context, args wire.HoldArgs) (wire.HoldReply, 
 	}
 	claims := s.ledger.Read().Claims
 	var err error
-	if adopts(group, args.Holder, args.Epoch) {
+	if group.YieldsTo(args.Holder, args.Epoch) {
 		err = s.ledger.Locked(ledger.LockWait, func() (err error) {
 			group, claims, err = s.adopt(args)
 			return err
 		})
 	}
-	claims = slices.DeleteFunc(claims, func(n wire.Node) bool {
+	claims = slices.DeleteFunc(claims, func(n record.Node) bool {
 		return !n.Mine || !n.Committed() || n.Holder != args.Holder || n.Lease == 0
 	})
 	each(len(claims), 16, func(i int) { _ = supervisor.LinkTo(claims[i].Claim).Renew(ctx) })
 	return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, err
 }
 
-// adopts reports whether the holder has a better title to the group than the one on record.
-func adopts(group ledger.Group, holder string, epoch int64) bool {
-	if group.Holder == holder {
-		return epoch > group.Epoch
-	}
-	return epoch > 0 && !group.Outranks(holder, epoch)
-}
-
 // adopt needs the lock.
-func (s *server) adopt(args wire.HoldArgs) (ledger.Group, []wire.Node, error) {
+func (s *server) adopt(args wire.HoldArgs) (record.Group, []record.Node, error) {
 	group, claims := s.ledger.Group(args.Owner, args.Worker), s.readLocked().Claims
-	if !adopts(group, args.Holder, args.Epoch) {
+	if !group.YieldsTo(args.Holder, args.Epoch) {
 		return group, claims, nil
 	}
 	for i := range claims {
@@ -68,7 +61,7 @@ func (s *server) adopt(args wire.HoldArgs) (ledger.Group, []wire.Node, error) {
 
 // rewrite changes a node's claim, or voids a reservation of the master that has just lost the
 // group. A claim that its supervisor released meanwhile comes back dead, and is buried again.
-func (s *server) rewrite(node *wire.Node) error {
+func (s *server) rewrite(node *record.Node) error {
 	if !node.Committed() {
 		return s.ledger.Release(s.ledger.Boot, node.Token)
 	}

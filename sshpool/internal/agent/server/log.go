@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
@@ -34,10 +35,10 @@ func (s *server) read(ctx context.Context, args wire.ReadArgs) (wire.ReadReply, 
 // readOnce goes by the log's files. For what they lack it turns to the supervisor, and once that
 // is gone to the record.
 func readOnce(ctx context.Context, found entry, args wire.ReadArgs) (wire.ReadReply, error) {
-	reply, err := store.ReadLog(found.record.Folders.Log, args.Offset)
+	reply, err := store.ReadLog(found.rec.Folders.Log, args.Offset)
 	lacking := len(reply.Chunks) == 0 || (reply.Skipped > 0 && reply.Why == "")
 	link := cmp.Or(found.lingering, new(supervisor.LinkTo(found.Claim)))
-	var excerpt *wire.Excerpt
+	var excerpt *record.Excerpt
 	if (found.End == nil || found.lingering != nil) && (lacking || args.Consume) {
 		var unheard error
 		request := supervisor.LogRequest{Offset: args.Offset, Consume: args.Consume, Wait: args.Follow && lacking, Read: lacking}
@@ -52,17 +53,17 @@ func readOnce(ctx context.Context, found entry, args wire.ReadArgs) (wire.ReadRe
 		reply = store.ReadExcerpt(*excerpt, args.Offset)
 	case err != nil:
 		return reply, err
-	case len(reply.Chunks) == 0 && found.record.LogEnd != nil && found.End != nil:
-		reply = store.ReadExcerpt(*found.record.LogEnd, args.Offset)
+	case len(reply.Chunks) == 0 && found.rec.LogEnd != nil && found.End != nil:
+		reply = store.ReadExcerpt(*found.rec.LogEnd, args.Offset)
 	}
 	if reply.Skipped > 0 && reply.Why == "" {
-		reply.Why = whyLacking(cmp.Or(excerpt, found.record.LogEnd))
+		reply.Why = whyLacking(cmp.Or(excerpt, found.rec.LogEnd))
 	}
 	reply.Ended = found.End != nil && len(reply.Chunks) == 0
 	return reply, nil
 }
 
-func whyLacking(excerpt *wire.Excerpt) string {
+func whyLacking(excerpt *record.Excerpt) string {
 	if excerpt != nil && excerpt.Trouble != "" {
 		return "the log could not be written: " + excerpt.Trouble
 	}

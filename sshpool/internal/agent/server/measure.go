@@ -10,6 +10,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -59,7 +60,7 @@ func (s *server) measure(ctx context.Context, _ wire.None) (map[string]wire.Usag
 }
 
 // takeSample leaves out the nodes whose processes cannot be seen.
-func takeSample(claims []wire.Node) sample {
+func takeSample(claims []record.Node) sample {
 	taken := sample{at: time.Now(), nodes: map[string]tally{}}
 	table, err := proc.Scan()
 	if err != nil {

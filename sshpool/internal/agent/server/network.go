@@ -10,11 +10,12 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-func (s *server) liveNode(ctx context.Context, ref wire.Ref) (wire.Node, error) {
+func (s *server) liveNode(ctx context.Context, ref wire.Ref) (record.Node, error) {
 	node, err := s.find(ctx, ref)
 	if err == nil && node.End != nil {
 		err = errors.New("the node has ended")

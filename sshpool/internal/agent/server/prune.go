@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 )
 
@@ -46,16 +46,16 @@ func (s *server) prune() {
 		if !olderThan(s.ledger.NodeDir(token), keepRecords) {
 			continue
 		}
-		record, err := s.ledger.Record(token)
+		rec, err := s.ledger.Record(token)
 		if _, noClaim := s.ledger.Claim(token); errors.Is(err, fs.ErrNotExist) && noClaim != nil && pidsByFolder()[token[:tokenPrefix]] == 0 {
 			_ = s.ledger.Forget(token, 0)
 		}
-		if err != nil || record.End == nil || time.Since(record.End.Time) < keepRecords {
+		if err != nil || rec.End == nil || time.Since(rec.End.Time) < keepRecords {
 			continue
 		}
-		_ = store.Remove(record.Folders.Log)
-		if untouched(record) && store.Remove(record.Folders.Work) == nil {
-			_ = s.ledger.Forget(token, record.Claim.Process.PID)
+		_ = store.Remove(rec.Folders.Log)
+		if untouched(rec) && store.Remove(rec.Folders.Work) == nil {
+			_ = s.ledger.Forget(token, rec.Claim.Process.PID)
 		}
 	}
 	store.CacheIn(s.data).Trim(0)
@@ -70,10 +70,10 @@ func (s *server) prune() {
 	}
 }
 
-func untouched(record ledger.Record) bool {
-	if err := os.Remove(record.Folders.Work); err == nil || errors.Is(err, fs.ErrNotExist) {
+func untouched(rec record.Record) bool {
+	if err := os.Remove(rec.Folders.Work); err == nil || errors.Is(err, fs.ErrNotExist) {
 		return true
 	}
-	digest, err := store.Digest(record.Folders.Work)
-	return err == nil && digest == record.Shipped
+	digest, err := store.Digest(rec.Folders.Work)
+	return err == nil && digest == rec.Shipped
 }

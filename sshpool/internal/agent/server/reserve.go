@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pool/pool/sshpool/internal/agent/admission"
+	"github.com/pool/pool/sshpool/internal/agent/admit"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -24,7 +25,7 @@ func (s *server) reserve(ctx context.Context, args wire.ReserveArgs) (wire.Start
 
 // admit is the one place where capacity is granted to a start.
 func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error) {
-	if len(args.Claims) == 0 || slices.ContainsFunc(args.Claims, func(c wire.Claim) bool { return !ledger.ValidToken(c.Token) }) {
+	if len(args.Claims) == 0 || slices.ContainsFunc(args.Claims, func(c record.Claim) bool { return !ledger.ValidToken(c.Token) }) {
 		return reply, errors.New("a reservation needs a token")
 	}
 	first := args.Claims[0]
@@ -45,7 +46,7 @@ func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error)
 		if !first.Attached && s.ledger.Group(first.Owner, first.Worker).Outranks(first.Holder, args.Epoch) {
 			err = errSuperseded
 		} else if reply.Nodes, reply.Refusal = s.decide(view, args); reply.Refusal == "" {
-			err = s.record(reply.Nodes)
+			err = s.rec(reply.Nodes)
 		}
 		if args.Again && (err != nil || reply.Refusal != "") {
 			for _, claim := range args.Claims {
@@ -59,15 +60,15 @@ func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error)
 
 // adoptBeforeStarting is for a host that was silent during an adoption, and hears of it first by
 // a start. The earlier master could otherwise stop the new node.
-func (s *server) adoptBeforeStarting(claim wire.Claim, epoch int64) error {
-	if epoch == 0 || !adopts(s.ledger.Group(claim.Owner, claim.Worker), claim.Holder, epoch) {
+func (s *server) adoptBeforeStarting(claim record.Claim, epoch int64) error {
+	if epoch == 0 || !s.ledger.Group(claim.Owner, claim.Worker).YieldsTo(claim.Holder, epoch) {
 		return nil
 	}
 	_, _, err := s.adopt(wire.HoldArgs{Owner: claim.Owner, Worker: claim.Worker, Holder: claim.Holder, Epoch: epoch})
 	return err
 }
 
-func (s *server) known(view ledger.View, claims []wire.Claim) (made []wire.Node) {
+func (s *server) known(view ledger.View, claims []record.Claim) (made []record.Node) {
 	wanted := map[string]bool{}
 	for i := range claims {
 		wanted[claims[i].Token] = true
@@ -81,7 +82,7 @@ func (s *server) known(view ledger.View, claims []wire.Claim) (made []wire.Node)
 }
 
 // extend also moves the reservations to this connection, whose life they now share.
-func (s *server) extend(nodes []wire.Node, within time.Duration) (err error) {
+func (s *server) extend(nodes []record.Node, within time.Duration) (err error) {
 	for _, node := range nodes {
 		if !node.Committed() {
 			node.Process, node.Deadline = s.self, proc.Uptime()+within
@@ -91,43 +92,32 @@ func (s *server) extend(nodes []wire.Node, within time.Duration) (err error) {
 	return err
 }
 
-func (s *server) decide(view ledger.View, args wire.ReserveArgs) (nodes []wire.Node, refusal string) {
-	if mark := s.ledger.Mark(); mark != nil {
-		return nil, mark.String()
+func (s *server) decide(view ledger.View, args wire.ReserveArgs) (nodes []record.Node, refusal string) {
+	first := args.Claims[0]
+	request := admit.Request{
+		Asker:  admit.Asker{Preemptible: first.Preemptible, Queues: args.Queue, Victims: args.Victims},
+		Want:   first.Want,
+		Tenant: record.Tenant{UID: s.ledger.UID, Owner: first.Owner},
+		Count:  len(args.Claims),
 	}
-	if view.Trouble != "" {
-		return nil, view.Trouble
+	grants, refusal := s.machine.Host(view, s.ledger.Mark()).Reserve(request, s.machine)
+	if refusal != "" {
+		return nil, refusal
 	}
-	capacity := s.machine.Capacity(view.Claims)
-	others := slices.DeleteFunc(view.Claims, func(n wire.Node) bool {
-		return n.Mine && n.Preemptible && slices.Contains(args.Victims, n.Token)
-	})
-	desk, now := admission.NewDesk(wire.Available(capacity, others), others), proc.Uptime()
-	queueing := args.Queue && slices.ContainsFunc(others, func(n wire.Node) bool { return n.Mine && n.Phase == wire.Queued })
+	now := proc.Uptime()
 	for i, claim := range args.Claims {
-		node := wire.Node{Claim: claim, UID: s.ledger.UID, Mine: true}
-		node.Process, node.Mark, node.Started = s.self, proc.NewMark(), time.Now()
-		node.Phase, node.Since, node.Deadline = wire.Reserved, now+time.Duration(i), now+args.Within
-		among := len(args.Claims) - i
-		if args.Queue {
-			among = 1
+		claim.Process, claim.TreeID, claim.Started = s.self, proc.NewMark(), time.Now()
+		claim.Phase, claim.Since, claim.Deadline = record.Queued, now+time.Duration(i), now+args.Within
+		if i < len(grants) {
+			claim.Phase, claim.Grant = record.Reserved, grants[i]
 		}
-		if !queueing {
-			node.Grant, refusal = desk.Grant(claim.Want, node.Tenant(), among)
-		}
-		if refusal != "" && !args.Queue {
-			return nil, refusal
-		}
-		if queueing = queueing || refusal != ""; queueing {
-			node.Phase = wire.Queued
-		}
-		nodes = append(nodes, node)
+		nodes = append(nodes, record.Node{Claim: claim, UID: s.ledger.UID, Mine: true})
 	}
 	return nodes, ""
 }
 
 // record writes all of the claims or none.
-func (s *server) record(nodes []wire.Node) error {
+func (s *server) rec(nodes []record.Node) error {
 	for i := range nodes {
 		if err := s.ledger.PutClaim(nodes[i].Claim); err != nil {
 			for _, written := range nodes[:i] {

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 const (
@@ -28,9 +28,9 @@ const (
 	damaged = "its record was damaged or missing"
 )
 
-func (s *server) foldersOf(claim wire.Claim) ledger.Folders {
+func (s *server) foldersOf(claim record.Claim) record.Folders {
 	name := fmt.Sprintf("%d-%s", claim.Process.PID, claim.Token[:tokenPrefix])
-	return ledger.Folders{
+	return record.Folders{
 		Work:    filepath.Join(s.data, workFolder, name),
 		Log:     filepath.Join(s.data, logsFolder, name),
 		Secrets: filepath.Join(s.data, secretsFolder, name),
@@ -75,14 +75,14 @@ func (s *server) nodeTokens() ([]string, error) {
 
 // salvage makes up a record for a node whose own is damaged or missing, so that its folders can
 // be reached. The error is an fs.ErrNotExist if nothing shows that the token had a node.
-func (s *server) salvage(token string, unreadable error) (ledger.Record, error) {
+func (s *server) salvage(token string, unreadable error) (record.Record, error) {
 	isDamaged := errors.Is(unreadable, ledger.ErrDamaged)
 	if !isDamaged && !errors.Is(unreadable, fs.ErrNotExist) {
-		return ledger.Record{}, unreadable
+		return record.Record{}, unreadable
 	}
 	claim, boot, err := s.ledger.LastClaim(token)
 	if err != nil || !claim.Committed() {
-		claim = wire.Claim{Token: token, Phase: wire.Held, Ordinal: wire.NoOrdinal}
+		claim = record.Claim{Token: token, Phase: record.Held, Ordinal: record.NoOrdinal}
 		claim.Process.PID = s.pidsByFolder()[token[:tokenPrefix]]
 		if claim.Process.PID == 0 && isDamaged {
 			claim.Process.PID = s.ledger.IDOf(token)
@@ -94,8 +94,8 @@ func (s *server) salvage(token string, unreadable error) (ledger.Record, error) 
 		}
 	}
 	if claim.Process.PID == 0 {
-		return ledger.Record{}, fs.ErrNotExist
+		return record.Record{}, fs.ErrNotExist
 	}
 	folders := s.foldersOf(claim)
-	return ledger.Record{Boot: boot, Claim: claim, Folders: folders, Workdir: folders.Work}, nil
+	return record.Record{Boot: boot, Claim: claim, Folders: folders, Workdir: folders.Work}, nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -28,7 +29,7 @@ const lingerLimit = 10 * time.Second
 
 type server struct {
 	children *proc.Children
-	self     wire.Process
+	self     record.Process
 	work     sync.WaitGroup
 	// changing counts the starts and stops under way.
 	changing atomic.Int32

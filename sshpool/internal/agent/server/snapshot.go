@@ -56,7 +56,7 @@ func (s *server) snapshot(ctx context.Context) wire.Snapshot {
 	shot := wire.Snapshot{
 		Seq: s.snapshots.last.Seq + 1, Ledger: fmt.Sprintf("%s-%d-%d", s.ledger.Boot, dir.Dev, dir.Ino),
 		Platform: "linux/" + runtime.GOARCH, UID: s.ledger.UID, Addr: s.site.Address,
-		Capacity: s.machine.Capacity(view.Claims), Claims: view.Claims, Mark: s.ledger.Mark(), Trouble: view.Trouble,
+		Host:       s.machine.Host(view, s.ledger.Mark()),
 		Unwritable: unwritable, Abandoned: s.ledger.Abandoned(keepRecords), Load: probe.Load(),
 	}
 	shot.MemoryUsed, shot.MemorySize = probe.Memory()

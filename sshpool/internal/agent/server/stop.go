@@ -12,6 +12,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -23,7 +24,7 @@ var errSuperseded = &wire.Error{Code: wire.Superseded, Text: "another master has
 
 // stopping is the nodes of one call, each with the reason why it cannot be stopped, or nil.
 type stopping struct {
-	nodes    []wire.Node
+	nodes    []record.Node
 	failures []error
 }
 
@@ -61,7 +62,7 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 }
 
 func (s *server) findAll(ctx context.Context, refs []wire.Ref) stopping {
-	found := stopping{nodes: make([]wire.Node, len(refs)), failures: make([]error, len(refs))}
+	found := stopping{nodes: make([]record.Node, len(refs)), failures: make([]error, len(refs))}
 	each(len(refs), 64, func(i int) { found.nodes[i], found.failures[i] = s.find(ctx, refs[i]) })
 	return found
 }
@@ -71,7 +72,7 @@ func (f stopping) live(i int) bool { return f.failures[i] == nil && f.nodes[i].E
 // anyRunsOn reports whether an order would end a node that is not ending already.
 func (f stopping) anyRunsOn() bool {
 	for i, node := range f.nodes {
-		if f.live(i) && node.Status.State != wire.StateStopping {
+		if f.live(i) && node.Status.State != record.StateStopping {
 			return true
 		}
 	}
@@ -82,7 +83,7 @@ func (s *server) orderEnds(ctx context.Context, found stopping, ending superviso
 	// Queued nodes hear of it first, or they would take the room that the others leave.
 	for _, queued := range []bool{true, false} {
 		each(len(found.nodes), 64, func(i int) {
-			if node := found.nodes[i]; found.live(i) && (node.Phase == wire.Queued) == queued {
+			if node := found.nodes[i]; found.live(i) && (node.Phase == record.Queued) == queued {
 				found.failures[i] = s.orderEnd(ctx, node, ending)
 			}
 		})
@@ -111,8 +112,8 @@ func (s *server) awaitEnds(ctx context.Context, found stopping, deadline time.Ti
 
 // orderEnd signals nothing but a supervisor whose pid and start time are in the ledger.
 // The node's other processes are left to that supervisor, or to its heir.
-func (s *server) orderEnd(ctx context.Context, node wire.Node, ending supervisor.Ending) error {
-	if record, err := s.ledger.Record(node.Token); err == nil && (record.End != nil || record.Boot != s.ledger.Boot) {
+func (s *server) orderEnd(ctx context.Context, node record.Node, ending supervisor.Ending) error {
+	if rec, err := s.ledger.Record(node.Token); err == nil && (rec.End != nil || rec.Boot != s.ledger.Boot) {
 		return nil
 	}
 	if proc.Alive(node.Process) {
@@ -156,7 +157,7 @@ func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartRepl
 				err = cmp.Or(err, released)
 			}
 		}
-		ending := supervisor.Ending{Cause: wire.CauseStart, Reason: "its start was called off", Grace: abortGrace}
+		ending := supervisor.Ending{Cause: record.CauseStart, Reason: "its start was called off", Grace: abortGrace}
 		s.orderEnds(context.WithoutCancel(ctx), found, ending)
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"io"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -64,7 +65,7 @@ func readChunks(file io.ReaderAt, at, limit int64) ([]byte, error) {
 }
 
 // Shorten keeps the last bytes of an excerpt, up to the limit. Its end stays where it was.
-func Shorten(excerpt wire.Excerpt, limit int) wire.Excerpt {
+func Shorten(excerpt record.Excerpt, limit int) record.Excerpt {
 	end := excerpt.Offset + int64(len(excerpt.Data))
 	excess := len(excerpt.Data) - limit
 	var kept []byte

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -186,7 +187,7 @@ func (l *Log) Mend() {
 }
 
 // From returns the first output that is left from the offset on, wherever it is.
-func (l *Log) From(offset int64) wire.Excerpt {
+func (l *Log) From(offset int64) record.Excerpt {
 	excerpt := l.Unwritten()
 	for _, s := range l.segments {
 		from := max(s.start, offset)
@@ -202,8 +203,8 @@ func (l *Log) From(offset int64) wire.Excerpt {
 }
 
 // Unwritten is the end of the log, from where the files stop. It is valid until the log is next used.
-func (l *Log) Unwritten() wire.Excerpt {
-	excerpt := wire.Excerpt{Offset: l.backlogStart(), Data: l.backlog}
+func (l *Log) Unwritten() record.Excerpt {
+	excerpt := record.Excerpt{Offset: l.backlogStart(), Data: l.backlog}
 	if err := l.Trouble(); err != nil {
 		excerpt.Trouble = err.Error()
 	}

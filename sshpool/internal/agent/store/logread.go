@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -59,7 +60,7 @@ func ReadLog(dir string, offset int64) (wire.ReadReply, error) {
 		if len(data) == 0 {
 			continue
 		}
-		reply := ReadExcerpt(wire.Excerpt{Offset: from, Data: data}, offset)
+		reply := ReadExcerpt(record.Excerpt{Offset: from, Data: data}, offset)
 		if reply.Skipped > 0 && i == 0 && totalSize(segments) >= keptSize {
 			reply.Why = capped
 		}
@@ -78,7 +79,7 @@ func readSegment(path string, at int64) ([]byte, error) {
 }
 
 // ReadExcerpt returns what an excerpt has from the offset on.
-func ReadExcerpt(excerpt wire.Excerpt, offset int64) wire.ReadReply {
+func ReadExcerpt(excerpt record.Excerpt, offset int64) wire.ReadReply {
 	end := excerpt.Offset + int64(len(excerpt.Data))
 	reply := wire.ReadReply{Next: max(end, offset)}
 	if offset < end {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -81,7 +82,7 @@ func (n *node) obey(req request) error {
 	return nil
 }
 
-func (n *node) readLog(ctx context.Context, req request) *wire.Excerpt {
+func (n *node) readLog(ctx context.Context, req request) *record.Excerpt {
 	for more := n.output.past(req.Offset, req.Consume); req.Wait && more != nil; more = n.output.past(req.Offset, false) {
 		n.mu.Lock()
 		ended, changed := n.lingering, n.changed
@@ -113,7 +114,7 @@ func (n *node) confirmed(final bool) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	switch {
-	case n.ending.Cause == wire.CauseGang:
+	case n.ending.Cause == record.CauseGang:
 		return errors.New("the confirmation came too late")
 	case n.confirm == nil:
 	case final:
@@ -126,12 +127,12 @@ func (n *node) confirmed(final bool) error {
 }
 
 // await reports the end only while this process lingers. Otherwise the caller learns of it when this process exits.
-func (n *node) await(ctx context.Context, ready bool) wire.Status {
+func (n *node) await(ctx context.Context, ready bool) record.Status {
 	for {
 		n.mu.Lock()
 		status, changed := n.status, n.changed
 		n.mu.Unlock()
-		if (ready && status.WasReady) || status.State == wire.StateExited || ctx.Err() != nil {
+		if (ready && status.WasReady) || status.State == record.StateExited || ctx.Err() != nil {
 			return status
 		}
 		select {

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
 // Memory is measured every memoryEvery. Scratch is measured every scratchEvery, or less
@@ -26,7 +27,7 @@ func (n *node) enforce() {
 	}
 	for grant.Memory > 0 && pause(n.stopped, memoryEvery) {
 		if used := memoryOver(n.members(), grant.Memory); used > 0 {
-			n.exceeded(wire.CauseMemory, used, grant.Memory)
+			n.exceeded(record.CauseMemory, used, grant.Memory)
 		}
 	}
 }
@@ -53,14 +54,14 @@ func memoryOver(members []proc.Stat, limit int64) int64 {
 func (n *node) enforceScratch(limit int64) {
 	for delay := scratchEvery; pause(n.stopped, delay); {
 		began := time.Now()
-		if used := store.Size(n.record.Folders.Scratch); used > limit {
-			n.exceeded(wire.CauseScratch, used, limit)
+		if used := store.Size(n.rec.Folders.Scratch); used > limit {
+			n.exceeded(record.CauseScratch, used, limit)
 		}
 		delay = max(scratchEvery, 10*time.Since(began))
 	}
 }
 
 // exceeded gives no grace: the node is still taking what is its neighbours'.
-func (n *node) exceeded(cause wire.Cause, used, limit int64) {
-	n.stop(Ending{Cause: cause, Reason: fmt.Sprintf("it used %s of %s, over the %s that it reserved", wire.Size(used), cause, wire.Size(limit))})
+func (n *node) exceeded(cause record.Cause, used, limit int64) {
+	n.stop(Ending{Cause: cause, Reason: fmt.Sprintf("it used %s of %s, over the %s that it reserved", admit.Size(used), cause, admit.Size(limit))})
 }

@@ -43,7 +43,7 @@ func unbuffered(env []string) []string {
 }
 
 func (n *node) ownVariables() map[string]string {
-	claim, folders := n.claim(), n.record.Folders
+	claim, folders := n.claim(), n.rec.Folders
 	grant, gpus := claim.Grant, strings.Join(claim.Grant.GPUs, ",")
 	vars := map[string]string{"OMP_NUM_THREADS": strconv.Itoa(grant.CPU)}
 	maps.Copy(vars, n.spec.Env)
@@ -60,7 +60,7 @@ func (n *node) ownVariables() map[string]string {
 		"POOL_WORK_DIR":        folders.Work,
 		"POOL_SCRATCH_DIR":     folders.Scratch,
 		"POOL_SECRETS_DIR":     folders.Secrets,
-		"PWD":                  n.record.Workdir,
+		"PWD":                  n.rec.Workdir,
 	})
 	if grant.Port > 0 {
 		vars["POOL_PORT"] = strconv.Itoa(grant.Port)

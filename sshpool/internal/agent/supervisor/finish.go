@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -19,7 +20,7 @@ import (
 // finish ends a node that was told to stop. The claim goes last, so capacity never
 // returns while anything of the node is left.
 func (n *node) finish() error {
-	n.update(func(s *wire.Status) { s.State, s.Reason = wire.StateStopping, "" })
+	n.update(func(s *record.Status) { s.State, s.Reason = record.StateStopping, "" })
 	n.endTree(time.Time{})
 	n.output.drain()
 	if n.worker != nil {
@@ -38,32 +39,32 @@ func (n *node) finish() error {
 	if err := n.removePrivateFolders(); err != nil {
 		ending.Reason = joinReasons(ending.Reason, err.Error())
 	}
-	if ending.Cause == wire.CauseGang {
+	if ending.Cause == record.CauseGang {
 		_ = n.ledger.Abandon(n.claim().Batch)
 	}
-	if (ending.Cause == wire.CauseStop || ending.Cause == wire.CauseLease) && !n.spec.Fetches && n.orders.Heir == nil {
+	if (ending.Cause == record.CauseStop || ending.Cause == record.CauseLease) && !n.spec.Fetches && n.orders.Heir == nil {
 		// Most likely its run is gone, and a clean should not have to wait for that to show.
 		_ = n.ledger.EndSparing(n.token)
 	}
-	return n.conclude(wire.End{Time: time.Now(), Cause: ending.Cause, Reason: ending.Reason, ExitCode: n.exitCode})
+	return n.conclude(record.End{Time: time.Now(), Cause: ending.Cause, Reason: ending.Reason, ExitCode: n.exitCode})
 }
 
 // fullDisk gives the likely cause of a worker's failure, if one of its disks is full.
 func (n *node) fullDisk(ending Ending) string {
-	if n.exitCode == 0 || (ending.Cause != wire.CauseExit && ending.Cause != wire.CauseStart) {
+	if n.exitCode == 0 || (ending.Cause != record.CauseExit && ending.Cause != record.CauseStart) {
 		return ""
 	}
 	switch {
 	case store.NearlyFull(n.workdir):
 		return "the disk of its work folder was full"
-	case store.NearlyFull(n.record.Folders.Scratch):
+	case store.NearlyFull(n.rec.Folders.Scratch):
 		return "the disk of its scratch folder was full"
 	}
 	return ""
 }
 
 func (n *node) removePrivateFolders() error {
-	return errors.Join(store.Remove(n.record.Folders.Secrets), store.Remove(n.record.Folders.Scratch))
+	return errors.Join(store.Remove(n.rec.Folders.Secrets), store.Remove(n.rec.Folders.Scratch))
 }
 
 func joinReasons(first, second string) string {
@@ -78,7 +79,7 @@ func (n *node) tearDown(ending Ending) error {
 	if len(n.spec.Teardown) == 0 || (n.env == nil && n.orders.Heir == nil) {
 		return nil
 	}
-	n.update(func(s *wire.Status) { s.Reason = "running teardown" })
+	n.update(func(s *record.Status) { s.Reason = "running teardown" })
 	ctx, cancel := context.WithTimeout(context.Background(), wire.TeardownLimit)
 	defer cancel()
 	defer func() {
@@ -95,10 +96,10 @@ func (n *node) tearDown(ending Ending) error {
 	if n.checkWorkdir() != nil {
 		// The workdir is gone. An empty folder of the node's own is the one place where a
 		// teardown that was written for it can do no harm.
-		n.workdir = n.record.Folders.Work
+		n.workdir = n.rec.Folders.Work
 	}
 	code := ""
-	if n.exitCode != wire.NoExitCode {
+	if n.exitCode != record.NoExitCode {
 		code = strconv.Itoa(n.exitCode)
 	}
 	n.env = overlay(n.env, map[string]string{"POOL_EXIT_CODE": code, "POOL_CAUSE": string(ending.Cause), "PWD": n.workdir})
@@ -116,15 +117,15 @@ func (n *node) inherit() error {
 		}
 	}
 	if stored, err := n.ledger.Record(n.token); err == nil && stored.End != nil {
-		return n.ledger.Release(n.record.Boot, n.token)
+		return n.ledger.Release(n.rec.Boot, n.token)
 	}
 	// After a reboot, the old pids and the old mark prove nothing.
-	if n.record.Boot == n.ledger.Boot {
+	if n.rec.Boot == n.ledger.Boot {
 		n.tree.Roots = append(n.tree.Roots, n.status.Worker)
 	} else {
 		n.tree.Mark = 0
 	}
-	if t := n.record.Teardown; t != nil && n.record.Claim.Phase != wire.Queued {
+	if t := n.rec.Teardown; t != nil && n.rec.Claim.Phase != record.Queued {
 		n.spec = wire.Spec{Teardown: t.Command, Env: t.Env, Vars: t.Vars, Login: t.Login, Activate: t.Activate}
 	}
 	// Only the heir that won takes the mark, which keeps the claim alive during the teardown.

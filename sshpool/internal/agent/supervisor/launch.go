@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -34,7 +34,7 @@ type Orders struct {
 	Data, Scratch string
 	// Environ is the SSH session's environment.
 	Environ []string
-	Record  ledger.Record
+	Record  record.Record
 	Spec    wire.Spec
 	// Heir, unless nil, says how to end a node that has lost its supervisor.
 	Heir *Ending
@@ -42,7 +42,7 @@ type Orders struct {
 
 // Ending is why a node ends, and how long its processes have after TERM.
 type Ending struct {
-	Cause  wire.Cause    `json:"cause"`
+	Cause  record.Cause  `json:"cause"`
 	Reason string        `json:"reason,omitempty"`
 	Grace  time.Duration `json:"grace_ns"`
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -25,12 +26,12 @@ const (
 // If it was told to stop meanwhile, that cause stands.
 func (n *node) live() Ending {
 	if err := n.prepare(); err != nil {
-		return Ending{Cause: wire.CauseStart, Reason: err.Error(), Grace: wire.OwnGrace}
+		return Ending{Cause: record.CauseStart, Reason: err.Error(), Grace: wire.OwnGrace}
 	}
 	for inARow := 0; ; inARow++ {
 		began := time.Now()
 		failure := n.runWorker()
-		ending := Ending{Cause: wire.CauseExit, Grace: wire.OwnGrace}
+		ending := Ending{Cause: record.CauseExit, Grace: wire.OwnGrace}
 		if failure != nil {
 			ending.Reason = failure.Error()
 		}
@@ -40,7 +41,7 @@ func (n *node) live() Ending {
 		failed := failure != nil || n.exitCode != 0
 		switch {
 		case !n.status.WasReady:
-			ending.Cause = wire.CauseStart
+			ending.Cause = record.CauseStart
 			return ending
 		case n.stopped.Err() != nil, failed && !n.spec.RestartOnFailure, !failed && !n.spec.RestartOnSuccess:
 			return ending
@@ -55,7 +56,7 @@ func (n *node) live() Ending {
 }
 
 func (n *node) prepare() error {
-	folders := n.record.Folders
+	folders := n.rec.Folders
 	// The files are copied before the wait in the queue, which the cache need not outlast.
 	if err := store.CacheIn(n.orders.Data).Fill(n.stopped, folders.Work, n.spec.Files); err != nil {
 		return err
@@ -66,7 +67,7 @@ func (n *node) prepare() error {
 	if err := n.awaitTurn(); err != nil {
 		return err
 	}
-	n.endAfter(n.spec.Time, wire.CauseTime, fmt.Sprintf("its time of %v was up", n.spec.Time))
+	n.endAfter(n.spec.Time, record.CauseTime, fmt.Sprintf("its time of %v was up", n.spec.Time))
 	if err := errors.Join(os.MkdirAll(folders.Scratch, 0o700), writeSecrets(folders.Secrets, n.spec.Secrets)); err != nil {
 		return err
 	}
@@ -89,10 +90,10 @@ func (n *node) prepare() error {
 }
 
 func (n *node) noteShipped() error {
-	digest, err := store.Digest(n.record.Folders.Work)
+	digest, err := store.Digest(n.rec.Folders.Work)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.record.Shipped = digest
+	n.rec.Shipped = digest
 	return err
 }
 
@@ -119,13 +120,13 @@ func (n *node) runWorker() error {
 	n.worker = worker
 	n.mu.Unlock()
 	if n.spec.ReadyPort || n.spec.ReadyLog != "" || len(n.spec.ReadyCommand) > 0 {
-		n.update(func(s *wire.Status) { s.Worker, s.Reason = worker.Process, "waiting until it is ready" })
+		n.update(func(s *record.Status) { s.Worker, s.Reason = worker.Process, "waiting until it is ready" })
 		if err := n.awaitReady(worker, matched); err != nil {
 			return err
 		}
 	}
-	n.update(func(s *wire.Status) {
-		s.State, s.Worker, s.Reason, s.WasReady = wire.StateRunning, worker.Process, "", true
+	n.update(func(s *record.Status) {
+		s.State, s.Worker, s.Reason, s.WasReady = record.StateRunning, worker.Process, "", true
 	})
 	select {
 	case <-worker.Done:
@@ -138,13 +139,13 @@ func (n *node) runWorker() error {
 // backOff clears away the last run, and reports whether to begin another.
 func (n *node) backOff(delay time.Duration) bool {
 	note := fmt.Sprintf("the worker ended (code %d); restarting in %v", n.exitCode, delay)
-	n.update(func(s *wire.Status) { s.State, s.Reason = wire.StateStarting, note })
+	n.update(func(s *record.Status) { s.State, s.Reason = record.StateStarting, note })
 	n.endTree(time.Now().Add(n.claim().Grace))
 	n.output.drain()
 	n.output.note(note)
 	if !pause(n.stopped, delay) {
 		return false
 	}
-	n.update(func(s *wire.Status) { s.Restarts++ })
+	n.update(func(s *record.Status) { s.Restarts++ })
 	return true
 }

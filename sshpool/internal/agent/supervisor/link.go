@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -58,12 +58,12 @@ type request struct {
 }
 
 type response struct {
-	Error       string        `json:"error,omitempty"`
-	Taken       int64         `json:"taken,omitempty"`
-	Status      wire.Status   `json:"status,omitzero"`
-	Accepted    bool          `json:"accepted,omitempty"`
-	Description *Description  `json:"description,omitempty"`
-	Excerpt     *wire.Excerpt `json:"excerpt,omitempty"`
+	Error       string          `json:"error,omitempty"`
+	Taken       int64           `json:"taken,omitempty"`
+	Status      record.Status   `json:"status,omitzero"`
+	Accepted    bool            `json:"accepted,omitempty"`
+	Description *Description    `json:"description,omitempty"`
+	Excerpt     *record.Excerpt `json:"excerpt,omitempty"`
 }
 
 // Description is a node as its supervisor knows it, whatever has become of the ledger.
@@ -71,7 +71,7 @@ type Description struct {
 	// Ledger is the account's folder in the node's state_dir.
 	Ledger string `json:"ledger"`
 	// Record has the node's present status.
-	Record ledger.Record `json:"record"`
+	Record record.Record `json:"record"`
 }
 
 func address(token string, pid int) string { return fmt.Sprintf("@pool-%s-%d", token, pid) }
@@ -109,11 +109,11 @@ func peerOf(conn net.Conn) (peer unix.Ucred) {
 // Link is an agent's way to a supervisor.
 type Link struct {
 	Token   string
-	Process wire.Process
+	Process record.Process
 }
 
 // LinkTo reaches the supervisor of a claim.
-func LinkTo(claim wire.Claim) Link { return Link{Token: claim.Token, Process: claim.Process} }
+func LinkTo(claim record.Claim) Link { return Link{Token: claim.Token, Process: claim.Process} }
 
 func (l Link) exchange(ctx context.Context, req request, limit time.Duration) (net.Conn, response, error) {
 	conn, err := net.Dial("unix", address(l.Token, l.Process.PID))
@@ -166,7 +166,7 @@ func (l Link) Confirm(ctx context.Context, final bool) error {
 
 // Await waits until the node is ready, if that is asked for, or else until the supervisor
 // exits, which shows as an error.
-func (l Link) Await(ctx context.Context, ready bool) (wire.Status, error) {
+func (l Link) Await(ctx context.Context, ready bool) (record.Status, error) {
 	resp, err := l.call(ctx, request{Op: opAwait, Ready: ready}, answerLimit+wire.Poll)
 	return resp.Status, err
 }
@@ -181,7 +181,7 @@ type LogRequest struct {
 }
 
 // Log returns no excerpt if none was asked for, or if the supervisor is of a build that serves none.
-func (l Link) Log(ctx context.Context, r LogRequest) (*wire.Excerpt, error) {
+func (l Link) Log(ctx context.Context, r LogRequest) (*record.Excerpt, error) {
 	resp, err := l.call(ctx, request{Op: opLog, Offset: r.Offset, Consume: r.Consume, Wait: r.Wait, Read: r.Read}, answerLimit+wire.Poll)
 	return resp.Excerpt, err
 }

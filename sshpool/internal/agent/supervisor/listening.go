@@ -9,7 +9,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // Listening lists the supervisors and heirs that have a socket, of any account and any state_dir.
@@ -36,7 +36,7 @@ func parseSockets(table string) (links []Link) {
 		token, digits, _ := strings.Cut(strings.TrimPrefix(fields[7], "@pool-"), "-")
 		pid, _ := strconv.Atoi(digits)
 		if ledger.ValidToken(token) && fields[7] == address(token, pid) {
-			links = append(links, Link{Token: token, Process: wire.Process{PID: pid}})
+			links = append(links, Link{Token: token, Process: record.Process{PID: pid}})
 		}
 	}
 	return links

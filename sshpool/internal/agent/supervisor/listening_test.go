@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 func TestASupervisorIsFoundByItsSocketAlone(t *testing.T) {
-	link := Link{Token: "listeningtest", Process: wire.Process{PID: os.Getpid()}}
+	link := Link{Token: "listeningtest", Process: record.Process{PID: os.Getpid()}}
 	assert.NotContains(t, Listening(), link)
 	listener, err := net.Listen("unix", address(link.Token, link.Process.PID))
 	require.NoError(t, err)

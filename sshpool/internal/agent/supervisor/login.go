@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/proc"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // loginLimit bounds the profile and activate together.
@@ -183,7 +183,7 @@ func Report(args []string) error {
 	for _, entry := range os.Environ() {
 		report.Environ = append(report.Environ, []byte(entry))
 	}
-	_, err = Link{Token: to.token, Process: wire.Process{PID: to.pid}}.call(context.Background(), report, loginLimit)
+	_, err = Link{Token: to.token, Process: record.Process{PID: to.pid}}.call(context.Background(), report, loginLimit)
 	return err
 }
 

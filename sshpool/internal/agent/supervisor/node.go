@@ -16,6 +16,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -49,8 +50,8 @@ type node struct {
 	recording sync.Mutex
 
 	mu      sync.Mutex
-	record  ledger.Record
-	status  wire.Status
+	rec     record.Record
+	status  record.Status
 	worker  *proc.Child
 	changed chan struct{}
 	// carriers are the agents' ends of the tunnel, with the time at which each agent started.
@@ -87,7 +88,7 @@ func Run(token string) error {
 	go func() {
 		for s := range signals {
 			if s != syscall.SIGHUP {
-				n.stop(Ending{Cause: wire.CauseStop, Reason: "its supervisor got a signal on the host", Grace: wire.OwnGrace})
+				n.stop(Ending{Cause: record.CauseStop, Reason: "its supervisor got a signal on the host", Grace: wire.OwnGrace})
 				n.dismiss()
 			}
 		}
@@ -115,24 +116,24 @@ func newNode(token string, orders Orders) (*node, error) {
 	}
 	n := &node{
 		orders: orders, spec: orders.Spec, token: token, ledger: l, children: proc.NewChildren(),
-		record: orders.Record, status: orders.Record.Status, changed: make(chan struct{}), exitCode: wire.NoExitCode,
-		tree:    proc.Tree{Mark: claim.Mark, Roots: []wire.Process{self.Process}},
+		rec: orders.Record, status: orders.Record.Status, changed: make(chan struct{}), exitCode: record.NoExitCode,
+		tree:    proc.Tree{Mark: claim.TreeID, Roots: []record.Process{self.Process}},
 		output:  newOutput(orders.Record.Folders.Log, claim.Attached && orders.Heir == nil),
 		reports: make(chan request), tunnel: make(chan net.Conn), carriers: map[net.Conn]uint64{},
 		workdir: orders.Record.Workdir, dismissed: make(chan struct{}, 1),
 	}
 	n.stopped, n.cancel = context.WithCancel(context.Background())
 	if orders.Heir == nil {
-		if n.status.State = wire.StateStarting; claim.Phase == wire.Queued {
-			n.status.State = wire.StateQueued
+		if n.status.State = record.StateStarting; claim.Phase == record.Queued {
+			n.status.State = record.StateQueued
 		}
-		n.lease = n.endAfter(leaseTerm(claim), wire.CauseLease, fmt.Sprintf("its master was silent for %v", claim.Lease))
-		n.confirm = n.endAfter(n.spec.Confirm, wire.CauseGang, "its master went away before the whole gang had started")
+		n.lease = n.endAfter(leaseTerm(claim), record.CauseLease, fmt.Sprintf("its master was silent for %v", claim.Lease))
+		n.confirm = n.endAfter(n.spec.Confirm, record.CauseGang, "its master went away before the whole gang had started")
 	}
 	return n, nil
 }
 
-func leaseTerm(claim wire.Claim) time.Duration {
+func leaseTerm(claim record.Claim) time.Duration {
 	if claim.Lease <= 0 {
 		return 0
 	}
@@ -140,7 +141,7 @@ func leaseTerm(claim wire.Claim) time.Duration {
 }
 
 // endAfter returns nil for no limit. Timers follow the monotonic clock.
-func (n *node) endAfter(limit time.Duration, cause wire.Cause, reason string) *time.Timer {
+func (n *node) endAfter(limit time.Duration, cause record.Cause, reason string) *time.Timer {
 	if limit <= 0 {
 		return nil
 	}
@@ -152,7 +153,7 @@ func (n *node) stop(ending Ending) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if ending.Grace < 0 {
-		ending.Grace = n.record.Claim.Grace
+		ending.Grace = n.rec.Claim.Grace
 	}
 	if at := time.Now().Add(ending.Grace); n.killAt.IsZero() || at.Before(n.killAt) {
 		n.killAt = at
@@ -163,18 +164,18 @@ func (n *node) stop(ending Ending) {
 	}
 }
 
-func (n *node) claim() wire.Claim {
+func (n *node) claim() record.Claim {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.record.Claim
+	return n.rec.Claim
 }
 
 // update changes the status, publishes it, and wakes those who wait for it.
-func (n *node) update(change func(*wire.Status)) {
+func (n *node) update(change func(*record.Status)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	change(&n.status)
-	if n.record.End == nil {
+	if n.rec.End == nil {
 		// If the disk does not take it, the node carries on, and agents ask this process instead.
 		_ = n.ledger.PutStatus(n.token, n.status)
 	}

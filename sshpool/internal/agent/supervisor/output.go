@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -232,7 +233,7 @@ func (o *output) past(offset int64, consume bool) <-chan struct{} {
 }
 
 // from returns the output from the offset on, also that which is in no file.
-func (o *output) from(offset int64) wire.Excerpt {
+func (o *output) from(offset int64) record.Excerpt {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.log.From(offset)
@@ -247,7 +248,7 @@ func (o *output) mend() error {
 }
 
 // lastWords is the end of the log, with up to that many bytes of what the files lack there.
-func (o *output) lastWords(limit int) wire.Excerpt {
+func (o *output) lastWords(limit int) record.Excerpt {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return store.Shorten(o.log.Unwritten(), limit)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/sshpool/internal/agent/proc"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 // TryLoginCommand is the agent's subcommand that runs TryLogin.
@@ -46,7 +46,7 @@ func TryLogin() error {
 		if err != nil {
 			return fmt.Errorf("ending the login shell: %w", err)
 		}
-		for _, p := range table.Members(proc.Tree{Roots: []wire.Process{self.Process}}) {
+		for _, p := range table.Members(proc.Tree{Roots: []record.Process{self.Process}}) {
 			_ = proc.Signal(p.Process, unix.SIGKILL)
 		}
 	}

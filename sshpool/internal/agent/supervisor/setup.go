@@ -11,12 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
 func (n *node) setUp() error {
 	for i, step := range n.spec.Setup {
-		n.update(func(s *wire.Status) { s.Reason = fmt.Sprintf("running setup step %d of %d", i+1, len(n.spec.Setup)) })
+		n.update(func(s *record.Status) { s.Reason = fmt.Sprintf("running setup step %d of %d", i+1, len(n.spec.Setup)) })
 		if err := n.runStep(step); err != nil {
 			return fmt.Errorf("setup step %d failed: %w", i+1, err)
 		}

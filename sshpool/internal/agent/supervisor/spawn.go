@@ -22,7 +22,7 @@ import (
 // checkWorkdir makes the node's own work folder again if that is gone, so that a worker which
 // deletes it can still be restarted and torn down.
 func (n *node) checkWorkdir() error {
-	if n.workdir == n.record.Folders.Work {
+	if n.workdir == n.rec.Folders.Work {
 		if err := os.MkdirAll(n.workdir, 0o700); err != nil {
 			return err
 		}
@@ -43,7 +43,7 @@ func (n *node) spawn(args []string, files []*os.File, terminal bool) (*proc.Chil
 		return nil, err
 	}
 	if shipped, ok := strings.CutPrefix(args[0], wire.WorkFolder); ok {
-		args = slices.Concat([]string{filepath.Join(n.record.Folders.Work, shipped)}, args[1:])
+		args = slices.Concat([]string{filepath.Join(n.rec.Folders.Work, shipped)}, args[1:])
 	}
 	path, err := lookPath(args[0], lookupEnv(n.env, "PATH"), n.workdir)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/proc"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 const (
@@ -25,7 +25,7 @@ func (n *node) endTree(killAt time.Time) {
 		return
 	}
 	began := uint64(proc.Uptime() / proc.Tick)
-	termed := map[wire.Process]bool{}
+	termed := map[record.Process]bool{}
 	term := func(p proc.Stat) {
 		termed[p.Process] = true
 		_ = proc.Signal(p.Process, syscall.SIGTERM)
@@ -92,12 +92,12 @@ func (n *node) killTree() {
 		n.awaitReaping(time.Second)
 	}
 	if n.status.Stuck {
-		n.update(func(s *wire.Status) { s.Stuck, s.Reason = false, "" })
+		n.update(func(s *record.Status) { s.Stuck, s.Reason = false, "" })
 	}
 }
 
 func (n *node) reportStuck(reason string) {
-	n.update(func(s *wire.Status) { s.Stuck, s.Reason = true, reason })
+	n.update(func(s *record.Status) { s.Stuck, s.Reason = true, reason })
 }
 
 func (n *node) awaitReaping(limit time.Duration) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -35,7 +36,7 @@ func (n *node) upkeep() {
 			debug.FreeOSMemory()
 		}
 		if mark := n.ledger.Mark(); mark != nil && !mark.StopAt.IsZero() && time.Now().After(mark.StopAt) {
-			n.stop(Ending{Cause: wire.CauseDrain, Reason: mark.Reason, Grace: wire.OwnGrace})
+			n.stop(Ending{Cause: record.CauseDrain, Reason: mark.Reason, Grace: wire.OwnGrace})
 		}
 		if !n.intact() {
 			// What fails here is tried again in the next round.
@@ -69,22 +70,22 @@ func (n *node) intact() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	stored, err := n.ledger.Claim(n.token)
-	if err != nil || n.record.End != nil {
-		return n.record.End != nil
+	if err != nil || n.rec.End != nil {
+		return n.rec.End != nil
 	}
-	n.record.Claim.Holder = stored.Holder
+	n.rec.Claim.Holder = stored.Holder
 	return n.ledger.HasRecord(n.token, os.Getpid()) && stored.Status.State == n.status.State
 }
 
 func (n *node) restoreClaim() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.record.End != nil {
+	if n.rec.End != nil {
 		return nil
 	}
 	var err error
 	if _, missing := n.ledger.Claim(n.token); missing != nil {
-		err = n.ledger.PutClaim(n.record.Claim)
+		err = n.ledger.PutClaim(n.rec.Claim)
 	}
 	return errors.Join(err, n.ledger.PutStatus(n.token, n.status))
 }
@@ -101,12 +102,12 @@ func (n *node) putRecord() error {
 	n.recording.Lock()
 	defer n.recording.Unlock()
 	n.mu.Lock()
-	record := n.record
+	rec := n.rec
 	n.mu.Unlock()
-	if record.End != nil {
+	if rec.End != nil {
 		return nil
 	}
-	return n.ledger.PutRecord(record)
+	return n.ledger.PutRecord(rec)
 }
 
 // showLogTrouble says in the status of a running node that its log is not whole.
@@ -115,12 +116,12 @@ func (n *node) showLogTrouble(trouble error) {
 	if trouble != nil {
 		reason = logLacks + trouble.Error()
 	}
-	stale := func(s *wire.Status) bool { return s.State == wire.StateRunning && s.Reason != reason }
+	stale := func(s *record.Status) bool { return s.State == record.StateRunning && s.Reason != reason }
 	n.mu.Lock()
 	due := stale(&n.status)
 	n.mu.Unlock()
 	if due {
-		n.update(func(s *wire.Status) {
+		n.update(func(s *record.Status) {
 			if stale(s) {
 				s.Reason = reason
 			}
@@ -130,10 +131,10 @@ func (n *node) showLogTrouble(trouble error) {
 
 func (n *node) touch() {
 	n.mu.Lock()
-	record := n.record
+	rec := n.rec
 	n.mu.Unlock()
-	paths := append(n.ledger.Paths(record), record.Folders.Work, record.Folders.Scratch)
-	for _, dir := range []string{record.Folders.Log, record.Folders.Secrets} {
+	paths := append(n.ledger.Paths(rec), rec.Folders.Work, rec.Folders.Scratch)
+	for _, dir := range []string{rec.Folders.Log, rec.Folders.Secrets} {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			paths = append(paths, filepath.Join(dir, entry.Name()))

@@ -1,7 +1,5 @@
-// Package wire is all that the master and the agent share: the calls between them, the
-// values that those carry, and the arithmetic of what fits on a host.
+// Package wire is the calls between the master and the agent, and the connection that carries them.
 //
 // A call has a yamux stream to itself: one frame out, one frame back. Both ends are always
-// of the same build, so calls may change freely. The types with JSON tags are also stored
-// in the ledger, where agents of every version read them: those only ever gain fields.
+// of the same build, so calls may change freely.
 package wire

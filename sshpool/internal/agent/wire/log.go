@@ -35,13 +35,3 @@ type Chunk struct {
 	Stderr bool
 	Data   []byte
 }
-
-// Excerpt is a part of a log that does not come from its files: a supervisor serves one from
-// memory, and an ended node's record has one that reaches to the end of its output.
-type Excerpt struct {
-	Offset int64 `json:"offset"`
-	// Data is whole chunks, in the format of the files.
-	Data []byte `json:"data,omitempty"`
-	// Trouble is the last error that kept output from the files, if there was one.
-	Trouble string `json:"trouble,omitempty"`
-}

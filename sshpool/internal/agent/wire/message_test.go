@@ -8,6 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 func TestAReplyKeepsItsBytesAndItsErrorCode(t *testing.T) {
@@ -32,8 +35,12 @@ func TestAFrameOverTheLimitIsRefusedUnread(t *testing.T) {
 // A host is not trusted to send sense, and what it sends goes on into the arithmetic.
 func FuzzSnapshotReply(f *testing.F) {
 	var seed bytes.Buffer
-	require.NoError(f, SendReply(&seed, Snapshot{Capacity: capacity(4, "0"), Claims: []Node{
-		{Claim: Claim{Phase: Queued, Want: Want{CPU: 1, GPU: 1, GPUShare: 2, GPUModel: "a"}}}, {Claim: Claim{Grant: Grant{CPU: 1, GPUs: []string{"0"}}}},
+	require.NoError(f, SendReply(&seed, Snapshot{Host: admit.Host{
+		Capacity: admit.Capacity{CPU: 4, Cards: []record.Card{{ID: "0"}}},
+		Claims: []record.Node{
+			{Claim: record.Claim{Phase: record.Queued, Want: record.Want{CPU: 1, GPU: 1, GPUShare: 2, GPUModel: "a"}}},
+			{Claim: record.Claim{Grant: record.Grant{CPU: 1, GPUs: []string{"0"}}}},
+		},
 	}}, nil))
 	f.Add(seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -41,8 +48,8 @@ func FuzzSnapshotReply(f *testing.F) {
 		if err != nil {
 			return
 		}
-		room := Available(shot.Capacity, shot.Claims)
-		if grant, refusal := room.Offer(Want{GPU: 1}, Tenant{}, 1); refusal == "" {
+		room := shot.Available(admit.Asker{})
+		if grant, refusal := room.Offer(record.Want{GPU: 1}, record.Tenant{}, 1); refusal == "" {
 			require.LessOrEqual(t, grant.CPU, shot.Capacity.CPU)
 		}
 	})

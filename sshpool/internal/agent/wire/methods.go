@@ -1,6 +1,23 @@
 package wire
 
-import "time"
+import (
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
+)
+
+// Ref finds a node by its token or, if that is empty, by the pid in its id.
+type Ref struct {
+	Token string
+	PID   int
+}
+
+// Usage is what a node's processes really use.
+type Usage struct {
+	CPU    float64
+	Memory int64
+}
 
 // None stands for no arguments or no result.
 type None bool
@@ -10,7 +27,7 @@ const (
 	// Look takes a snapshot now.
 	Look Method[LookArgs, Snapshot] = "look"
 	// History lists this account's ended nodes.
-	History Method[None, []Node] = "history"
+	History Method[None, []record.Node] = "history"
 	// Measure gives each live node's use, by token.
 	Measure Method[None, map[string]Usage] = "measure"
 	// SetMark sets or clears this account's mark.
@@ -44,7 +61,7 @@ const (
 // The calls about one node. Those that wait do so for Poll at most.
 const (
 	// Await waits for a node to reach a point in its life, and returns it as it then is.
-	Await Method[AwaitArgs, Node] = "await"
+	Await Method[AwaitArgs, record.Node] = "await"
 	// Stop asks nodes to end, and waits for that.
 	Stop Method[StopArgs, StopReply] = "stop"
 	// Read returns a piece of a node's log.
@@ -100,7 +117,7 @@ type ConfirmArgs struct {
 
 // MarkArgs holds the new mark, or none. After, unless zero, is the time until its StopAt.
 type MarkArgs struct {
-	Mark  *Mark
+	Mark  *record.Mark
 	After time.Duration
 }
 
@@ -128,7 +145,7 @@ type HoldReply struct {
 
 // ReserveArgs asks for room. The claims all have the same Want.
 type ReserveArgs struct {
-	Claims []Claim
+	Claims []record.Claim
 	// Within is how long the reservations last.
 	Within time.Duration
 	// Extend only moves the deadline of reservations that still stand.
@@ -176,7 +193,7 @@ type AbortArgs struct {
 // StartReply holds a refusal, or a node for each token.
 type StartReply struct {
 	Refusal  string
-	Nodes    []Node
+	Nodes    []record.Node
 	Snapshot Snapshot
 }
 
@@ -203,7 +220,7 @@ const OwnGrace time.Duration = -1
 type StopArgs struct {
 	Refs   []Ref
 	Grace  time.Duration
-	Cause  Cause
+	Cause  record.Cause
 	Reason string
 	// Worker, unless empty, refuses any node that is not of that worker and Owner.
 	Owner, Worker string
@@ -221,7 +238,7 @@ type StopReply struct {
 
 // StopResult is a node as it now is, or why it cannot be stopped.
 type StopResult struct {
-	Node    Node
+	Node    record.Node
 	Failure *Error
 }
 
@@ -294,7 +311,7 @@ type Leftover struct {
 // Examination is what a host can say about its own fitness.
 type Examination struct {
 	Clock    time.Time
-	Detected Capacity
+	Detected admit.Capacity
 	// Each of these is sound if its Problem is empty.
 	Folders, Profile, Logout, Sharing Finding
 }

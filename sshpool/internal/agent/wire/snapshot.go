@@ -1,6 +1,6 @@
 package wire
 
-import "time"
+import "github.com/pool/pool/sshpool/internal/agent/admit"
 
 // Cores as a declared CPU counts physical cores.
 const Cores = -1
@@ -21,54 +21,6 @@ type Site struct {
 	StateDir, DataDir, ScratchDir string
 }
 
-// Capacity is what a host offers: as declared, and else as detected.
-type Capacity struct {
-	CPU             int
-	Memory, Scratch int64
-	Cards           []Card
-	// RealCPUs is how many there are to pin, whatever is declared, or 0 if that is not known.
-	RealCPUs int
-	// CardsUnknown says why the cards could not be detected, if so.
-	CardsUnknown string
-}
-
-// Unread is a card's Memory, MemoryUsed or Utilization when the driver gives none.
-const Unread = -1
-
-// Card is one GPU.
-type Card struct {
-	ID, UUID, Model    string
-	Memory, MemoryUsed int64
-	Utilization        int
-	// Outsider is whose process computes on the card outside the pool, if any.
-	Outsider string
-	// Unreadable says why the card's state is not known, if so.
-	Unreadable string
-	// Withheld is set on an unreadable card that the inventory does not vouch for.
-	Withheld bool
-}
-
-// Mark keeps new nodes off a host.
-type Mark struct {
-	Version int    `json:"version"`
-	Drain   bool   `json:"drain,omitempty"`
-	Reason  string `json:"reason,omitempty"`
-	// StopAt, unless zero, is when the remaining nodes end, by the host's clock.
-	StopAt time.Time `json:"stop_at,omitzero"`
-}
-
-// String gives the host's state with the reason for it.
-func (m Mark) String() string {
-	state := "disabled"
-	if m.Drain {
-		state = "draining"
-	}
-	if m.Reason != "" {
-		state += ": " + m.Reason
-	}
-	return state
-}
-
 // Snapshot is a host at one moment.
 type Snapshot struct {
 	// Seq orders the snapshots of one connection.
@@ -78,12 +30,7 @@ type Snapshot struct {
 	Platform string
 	UID      int
 	Addr     string
-	Capacity Capacity
-	// Claims are those of all accounts that count, oldest first.
-	Claims []Node
-	Mark   *Mark
-	// Trouble says why nothing can be admitted for now, if so.
-	Trouble string
+	admit.Host
 	// Unwritable says why the ledger cannot be written, if so.
 	Unwritable string
 	// Abandoned lists the batches of this account that lost a member because their

@@ -1,4 +1,4 @@
-package wire
+package admit
 
 import (
 	"flag"
@@ -9,18 +9,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 func capacity(cpu int, cards ...string) Capacity {
 	total := Capacity{CPU: cpu, Memory: 64 << 30, Scratch: 64 << 30}
 	for _, id := range cards {
-		total.Cards = append(total.Cards, Card{ID: id, Memory: 16 << 30})
+		total.Cards = append(total.Cards, record.Card{ID: id, Memory: 16 << 30})
 	}
 	return total
 }
 
-func drawWant(t *rapid.T) Want {
-	want := Want{
+func drawWant(t *rapid.T) record.Want {
+	want := record.Want{
 		CPU: rapid.IntRange(0, 6).Draw(t, "cpu"), Memory: rapid.Int64Range(0, 40).Draw(t, "memory") << 30, Scratch: rapid.Int64Range(0, 40).Draw(t, "scratch") << 30,
 		GPU: rapid.IntRange(0, 2).Draw(t, "gpu"), GPUShare: rapid.IntRange(0, 3).Draw(t, "share"), Exclusive: rapid.IntRange(0, 15).Draw(t, "whole") == 0,
 	}
@@ -39,10 +41,10 @@ func TestMain(m *testing.M) {
 func TestNoSequenceOfOffersGrantsAnythingTwice(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		total := capacity(16, "0", "1", "2")
-		var claims []Node
+		var claims []record.Node
 		for range rapid.IntRange(1, 30).Draw(t, "requests") {
-			want, node := drawWant(t), Node{Claim: Claim{Owner: rapid.SampledFrom([]string{"x", "y"}).Draw(t, "owner")}}
-			room := Available(total, claims)
+			want, node := drawWant(t), record.Node{Claim: record.Claim{Owner: rapid.SampledFrom([]string{"x", "y"}).Draw(t, "owner")}}
+			room := Host{Capacity: total, Claims: claims}.Available(Asker{})
 			grant, refusal := room.Offer(want, node.Tenant(), 1)
 			require.Equal(t, refusal == "", room.Fits(want, node.Tenant()))
 			if node.Grant = grant; refusal == "" {
@@ -57,9 +59,9 @@ func TestNoSequenceOfOffersGrantsAnythingTwice(t *testing.T) {
 	})
 }
 
-func requireWithin(t *rapid.T, total Capacity, claims []Node) {
-	var sum Grant
-	users := map[string][]Node{}
+func requireWithin(t *rapid.T, total Capacity, claims []record.Node) {
+	var sum record.Grant
+	users := map[string][]record.Node{}
 	for _, claim := range claims {
 		sum.CPU, sum.Memory, sum.Scratch = sum.CPU+claim.Grant.CPU, sum.Memory+claim.Grant.Memory, sum.Scratch+claim.Grant.Scratch
 		require.False(t, claim.Grant.Exclusive && len(claims) > 1)
@@ -77,35 +79,32 @@ func requireWithin(t *rapid.T, total Capacity, claims []Node) {
 }
 
 func TestAClaimCannotMakeRoomByLying(t *testing.T) {
-	room := Unclaimed(capacity(4), []Node{
-		{Claim: Claim{Grant: Grant{CPU: -100, Memory: math.MinInt64}}},
-		{Claim: Claim{Grant: Grant{Scratch: math.MaxInt64}}},
-		{Claim: Claim{Grant: Grant{Scratch: math.MaxInt64}}},
+	room := available(capacity(4), []record.Node{
+		{Claim: record.Claim{Grant: record.Grant{CPU: -100, Memory: math.MinInt64}}},
+		{Claim: record.Claim{Grant: record.Grant{Scratch: math.MaxInt64}}},
+		{Claim: record.Claim{Grant: record.Grant{Scratch: math.MaxInt64}}},
 	})
 	assert.Equal(t, []int64{4, 64 << 30, 0}, []int64{int64(room.CPU), room.Memory, room.Scratch})
 }
 
 func TestAWholeHostStaysWholeForAMasterThatDeclaresMore(t *testing.T) {
-	room := Unclaimed(capacity(64, "0"), []Node{{Claim: Claim{Grant: Grant{CPU: 4, Exclusive: true}}}})
-	assert.False(t, room.Fits(Want{}, Tenant{}))
+	room := available(capacity(64, "0"), []record.Node{{Claim: record.Claim{Grant: record.Grant{CPU: 4, Exclusive: true}}}})
+	assert.False(t, room.Fits(record.Want{}, record.Tenant{}))
 	assert.Empty(t, room.FreeCards())
 }
 
 func TestTheFirstInTheQueueKeepsOnlyWhatItNeeds(t *testing.T) {
-	claims := []Node{
-		{Claim: Claim{Phase: Held, Grant: Grant{CPU: 1, GPUs: []string{"0"}}}},
-		{Claim: Claim{Phase: Queued, Want: Want{CPU: 2, GPU: 2}}},
-		{Claim: Claim{Phase: Queued, Want: Want{CPU: 2, GPU: 2}}},
+	claims := []record.Node{
+		{Claim: record.Claim{Phase: record.Held, Grant: record.Grant{CPU: 1, GPUs: []string{"0"}}}},
+		{Claim: record.Claim{Phase: record.Queued, Want: record.Want{CPU: 2, GPU: 2}}},
+		{Claim: record.Claim{Phase: record.Queued, Want: record.Want{CPU: 2, GPU: 2}}},
 	}
-	room := Available(capacity(8, "0", "1"), claims)
-	assert.True(t, room.Fits(Want{CPU: 5}, Tenant{}))
-	_, refusal := room.Offer(Want{GPU: 1}, Tenant{}, 1)
+	room := available(capacity(8, "0", "1"), claims)
+	assert.True(t, room.Fits(record.Want{CPU: 5}, record.Tenant{}))
+	_, refusal := room.Offer(record.Want{GPU: 1}, record.Tenant{}, 1)
 	assert.Equal(t, "0 of 2 GPUs free, and 2 queued", refusal)
 }
 
-func TestAModelMatchesByWholeWords(t *testing.T) {
-	card := Card{Model: "NVIDIA GeForce RTX 4090"}
-	for name, want := range map[string]bool{"4090": true, "rtx4090": true, "RTX-4090": true, card.ModelLabel(): true, "409": false, "a100": false, "-": false} {
-		assert.Equal(t, want, card.IsModel(name), name)
-	}
+func available(total Capacity, claims []record.Node) *Room {
+	return Host{Capacity: total, Claims: claims}.Available(Asker{})
 }

@@ -1,4 +1,4 @@
-package wire
+package record
 
 import "time"
 
@@ -79,14 +79,11 @@ func (n *Node) HasTags(tags map[string]string) bool {
 	return true
 }
 
-// Ref finds a node by its token or, if that is empty, by the pid in its id.
-type Ref struct {
-	Token string
-	PID   int
+// Tenant is who may share a card: one owner on one account.
+type Tenant struct {
+	UID   int
+	Owner string
 }
 
-// Usage is what a node's processes really use.
-type Usage struct {
-	CPU    float64
-	Memory int64
-}
+// Tenant is the node's.
+func (n *Node) Tenant() Tenant { return Tenant{n.UID, n.Owner} }

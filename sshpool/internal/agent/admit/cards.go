@@ -1,22 +1,22 @@
-package wire
+package admit
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
+
+	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
 type cardUse struct {
-	Card
+	record.Card
 	users int
 	// seats is the least share that any of its users allows, and tenant is theirs.
 	seats  int
-	tenant Tenant
+	tenant record.Tenant
 }
 
-func (c *cardUse) admit(grant Grant, tenant Tenant) {
+func (c *cardUse) admit(grant record.Grant, tenant record.Tenant) {
 	switch {
 	case c.users == 0:
 		c.seats, c.tenant = grant.GPUShare, tenant
@@ -28,42 +28,13 @@ func (c *cardUse) admit(grant Grant, tenant Tenant) {
 	c.users++
 }
 
-func (c *cardUse) takes(want Want, tenant Tenant) bool {
+func (c *cardUse) takes(want record.Want, tenant record.Tenant) bool {
 	hasSeat := c.users == 0 || (c.tenant == tenant && c.users < min(c.seats, want.GPUShare))
 	return hasSeat && c.Outsider == "" && !c.Withheld && c.suits(want)
 }
 
-// In reports whether the card is among the ids, by its index or its UUID.
-func (c Card) In(ids []string) bool {
-	return slices.Contains(ids, c.ID) || (c.UUID != "" && slices.Contains(ids, c.UUID))
-}
-
-// IsModel reports whether name is a run of whole words in the card's model, whatever the
-// case and punctuation: "a100" and "A100-SXM4" match "NVIDIA A100-SXM4-40GB", "a10" does not.
-func (c Card) IsModel(name string) bool {
-	wanted, words := strings.Join(modelWords(name), ""), modelWords(c.Model)
-	for from := range words {
-		for to := from + 1; to <= len(words); to++ {
-			if strings.Join(words[from:to], "") == wanted {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// ModelLabel is the card's model as the value of a label: "a100-sxm4-40gb".
-func (c Card) ModelLabel() string {
-	return strings.TrimPrefix(strings.Join(modelWords(c.Model), "-"), "nvidia-")
-}
-
-func modelWords(model string) []string {
-	words := strings.FieldsFunc(strings.ToLower(model), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	return words[:min(len(words), 16)]
-}
-
 // suits leaves aside who is on the card.
-func (c Card) suits(want Want) bool {
+func (c *cardUse) suits(want record.Want) bool {
 	return (want.GPUMemory == 0 || c.Memory >= want.GPUMemory-want.GPUMemory/cardMemorySlack) &&
 		(want.GPUModel == "" || c.IsModel(want.GPUModel))
 }
@@ -74,7 +45,7 @@ const cardMemorySlack = 15
 
 // usableCards lists the cards that the request may take, best first: those already shared,
 // then the smallest, so that whole and large cards stay free for those who need them.
-func (r *Room) usableCards(want Want, tenant Tenant) []string {
+func (r *Room) usableCards(want record.Want, tenant record.Tenant) []string {
 	if want.GPU <= 0 {
 		return nil
 	}
@@ -115,7 +86,7 @@ func (r *Room) FreeCards() []string {
 	return free
 }
 
-func (r *Room) cardRefusal(want Want, usable int) string {
+func (r *Room) cardRefusal(want record.Want, usable int) string {
 	if r.Total.CardsUnknown != "" {
 		return "GPUs unknown: " + r.Total.CardsUnknown
 	}

@@ -1,4 +1,4 @@
-package wire
+package record
 
 import "time"
 
@@ -27,8 +27,8 @@ type Claim struct {
 	Phase Phase  `json:"phase"`
 	// Process is the agent until the start is committed, and the supervisor after.
 	Process Process `json:"process"`
-	// Mark is the RLIMIT_LOCKS value that all of the node's processes carry, or 0.
-	Mark uint64 `json:"mark"`
+	// TreeID is the RLIMIT_LOCKS value that all of the node's processes carry, or 0.
+	TreeID uint64 `json:"mark"`
 	// Since orders the queue, and Deadline ends a claim that is not committed by then.
 	// Both count from the host's boot.
 	Since    time.Duration `json:"since_ns"`
@@ -70,7 +70,12 @@ type Claim struct {
 }
 
 // Committed reports whether the claim has a supervisor, and so is a node.
-func (c Claim) Committed() bool { return c.Deadline == 0 }
+func (c Claim) Committed() bool { return c.Phase != Reserved && c.Deadline == 0 }
+
+// Before reports whether the claim is older than another, and so ahead of it in a queue.
+func (c Claim) Before(other Claim) bool {
+	return c.Since < other.Since || (c.Since == other.Since && c.Token < other.Token)
+}
 
 // Process names one process for good: within a boot, a pid and its start time never repeat.
 type Process struct {

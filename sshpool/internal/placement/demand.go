@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -37,16 +39,16 @@ type Host struct {
 	*Entry
 	// Snapshot and Room are nil for a host that has not answered.
 	Snapshot *wire.Snapshot
-	Room     *wire.Room
+	Room     *admit.Room
 	// Obstacle, unless empty, is why the host is no use just now.
 	Obstacle string
 	// LastResort hosts get only what no other can hold.
 	LastResort bool
 }
 
-// Job is what a start needs.
-type Job struct {
-	Want   wire.Want
+// Demand is what a start needs.
+type Demand struct {
+	Want   record.Want
 	Labels map[string]string
 	// Hosts and Platforms, unless nil, are the only ones that will do.
 	Hosts     map[string]bool
@@ -61,34 +63,47 @@ type Job struct {
 	Same string
 	// Queue lets what does not fit wait on a host.
 	Queue bool
+	// Preemptible nodes pass nobody in a queue.
+	Preemptible bool
+}
+
+// Asker is how the hosts' admission sees the demand. A Host's Room must be for this asker.
+func (d *Demand) Asker() admit.Asker { return admit.Asker{Preemptible: d.Preemptible, Queues: d.Queue} }
+
+// without is the host as it would be if some claims were gone.
+func (d *Demand) without(h Host, gone func(record.Node) bool) Host {
+	shot := *h.Snapshot
+	shot.Host = shot.Without(gone)
+	h.Snapshot, h.Room = &shot, shot.Available(d.Asker())
+	return h
 }
 
 // WantOn is the request as one host is to read it.
-func (j *Job) WantOn(e *Entry) wire.Want {
-	want := j.Want
+func (d *Demand) WantOn(e *Entry) record.Want {
+	want := d.Want
 	want.Exclusive = want.Exclusive || e.Exclusive
-	if model := j.Labels[ModelLabel]; model != "" && e.Labels[ModelLabel] == "" {
+	if model := d.Labels[ModelLabel]; model != "" && e.Labels[ModelLabel] == "" {
 		want.GPUModel = model
 	}
 	return want
 }
 
 // Candidate reports whether the inventory alone leaves the host in the running.
-func (j *Job) Candidate(e *Entry) bool {
-	if e.Disabled || (j.Hosts != nil && !j.Hosts[e.Site.Name]) || (j.Same != "" && j.Same != ModelLabel && e.Labels[j.Same] == "") {
+func (d *Demand) Candidate(e *Entry) bool {
+	if e.Disabled || (d.Hosts != nil && !d.Hosts[e.Site.Name]) || (d.Same != "" && d.Same != ModelLabel && e.Labels[d.Same] == "") {
 		return false
 	}
-	if len(j.Labels) > 0 && j.wrongLabel(e) != "" {
+	if len(d.Labels) > 0 && d.wrongLabel(e) != "" {
 		return false
 	}
 	site := &e.Site
-	return (site.CPU <= 0 || site.CPU >= j.Want.CPU) && (site.Memory == 0 || site.Memory >= j.Want.Memory) &&
-		(site.Scratch == 0 || site.Scratch >= j.Want.Scratch) && (site.DetectGPUs || len(site.GPUs) >= j.Want.GPU)
+	return (site.CPU <= 0 || site.CPU >= d.Want.CPU) && (site.Memory == 0 || site.Memory >= d.Want.Memory) &&
+		(site.Scratch == 0 || site.Scratch >= d.Want.Scratch) && (site.DetectGPUs || len(site.GPUs) >= d.Want.GPU)
 }
 
 // wrongLabel returns the first key, in order, that the host does not match.
-func (j *Job) wrongLabel(e *Entry) (first string) {
-	for key, wanted := range j.Labels {
+func (d *Demand) wrongLabel(e *Entry) (first string) {
+	for key, wanted := range d.Labels {
 		has, declared := e.Labels[key]
 		byModel := key == ModelLabel && !declared && (e.Site.DetectGPUs || len(e.Site.GPUs) > 0)
 		if !byModel && (!declared || has != wanted) && (first == "" || key < first) {
@@ -99,47 +114,45 @@ func (j *Job) wrongLabel(e *Entry) (first string) {
 }
 
 // exclusion says why the host is no Candidate.
-func (j *Job) exclusion(e *Entry) string {
+func (d *Demand) exclusion(e *Entry) string {
 	site := &e.Site
-	switch key := j.wrongLabel(e); {
+	switch key := d.wrongLabel(e); {
 	case e.Disabled:
 		return "disabled in the config"
 	case key != "" && e.Labels[key] != "":
 		return fmt.Sprintf("has %s=%s", key, e.Labels[key])
 	case key != "":
 		return "has no label " + key
-	case j.Same != "" && j.Same != ModelLabel && e.Labels[j.Same] == "":
-		return "has no label " + j.Same
-	case !site.DetectGPUs && len(site.GPUs) == 0 && j.Want.GPU > 0:
+	case d.Same != "" && d.Same != ModelLabel && e.Labels[d.Same] == "":
+		return "has no label " + d.Same
+	case !site.DetectGPUs && len(site.GPUs) == 0 && d.Want.GPU > 0:
 		return "no GPUs"
-	case !site.DetectGPUs && len(site.GPUs) < j.Want.GPU:
+	case !site.DetectGPUs && len(site.GPUs) < d.Want.GPU:
 		return fmt.Sprintf("only %d GPUs in all", len(site.GPUs))
-	case site.CPU > 0 && site.CPU < j.Want.CPU:
+	case site.CPU > 0 && site.CPU < d.Want.CPU:
 		return fmt.Sprintf("only %d CPUs in all", site.CPU)
-	case site.Memory > 0 && site.Memory < j.Want.Memory:
-		return "only " + wire.Size(site.Memory) + " of memory in all"
+	case site.Memory > 0 && site.Memory < d.Want.Memory:
+		return "only " + admit.Size(site.Memory) + " of memory in all"
 	}
-	return "only " + wire.Size(site.Scratch) + " of scratch in all"
+	return "only " + admit.Size(site.Scratch) + " of scratch in all"
 }
 
-// hindrance says why a host that has answered can take nothing, whatever room it has.
-func (j *Job) hindrance(h *Host) string {
+// obstacle says why a host that has answered can take nothing, whatever room it has.
+func (d *Demand) obstacle(h *Host) string {
 	switch shot := h.Snapshot; {
 	case h.Obstacle != "":
 		return h.Obstacle
 	case shot == nil:
 		return "has not answered"
-	case !j.runsOn(shot):
-		return fmt.Sprintf("is %s, and the program is for %s", shot.Platform, strings.Join(j.Platforms, " and "))
-	case shot.Mark != nil:
-		return shot.Mark.String()
+	case !d.runsOn(shot):
+		return fmt.Sprintf("is %s, and the program is for %s", shot.Platform, strings.Join(d.Platforms, " and "))
 	default:
-		return shot.Trouble
+		return shot.Closed()
 	}
 }
 
-func (j *Job) runsOn(shot *wire.Snapshot) bool {
-	return j.Platforms == nil || shot.Platform == "" || slices.Contains(j.Platforms, shot.Platform)
+func (d *Demand) runsOn(shot *wire.Snapshot) bool {
+	return d.Platforms == nil || shot.Platform == "" || slices.Contains(d.Platforms, shot.Platform)
 }
 
 // LabelsOf adds the model of the host's cards, if they agree on one, to its declared labels.
@@ -147,7 +160,7 @@ func LabelsOf(e *Entry, shot *wire.Snapshot) map[string]string {
 	labels := map[string]string{}
 	if shot != nil && len(shot.Capacity.Cards) > 0 {
 		cards := shot.Capacity.Cards
-		if cards[0].Model != "" && !slices.ContainsFunc(cards, func(c wire.Card) bool { return c.Model != cards[0].Model }) {
+		if cards[0].Model != "" && !slices.ContainsFunc(cards, func(c record.Card) bool { return c.Model != cards[0].Model }) {
 			labels[ModelLabel] = cards[0].ModelLabel()
 		}
 	}
@@ -157,8 +170,8 @@ func LabelsOf(e *Entry, shot *wire.Snapshot) map[string]string {
 
 // Imagined is a host that has not answered, empty and as large as it may be. With declaredOnly,
 // what it does not declare counts as the least that any machine has.
-func (j *Job) Imagined(e *Entry, declaredOnly bool) Host {
-	total := wire.Capacity{CPU: e.Site.CPU, Memory: e.Site.Memory, Scratch: e.Site.Scratch}
+func (d *Demand) Imagined(e *Entry, declaredOnly bool) Host {
+	total := admit.Capacity{CPU: e.Site.CPU, Memory: e.Site.Memory, Scratch: e.Site.Scratch}
 	cards := len(e.Site.GPUs)
 	if declaredOnly {
 		total.CPU = max(total.CPU, 1)
@@ -171,15 +184,20 @@ func (j *Job) Imagined(e *Entry, declaredOnly bool) Host {
 				*amount = math.MaxInt64
 			}
 		}
-		if e.Site.DetectGPUs && (j.Want.GPU > 0 || j.GPU > 0 || j.Labels[ModelLabel] != "") {
+		if e.Site.DetectGPUs && (d.Want.GPU > 0 || d.GPU > 0 || d.Labels[ModelLabel] != "") {
 			cards = mostCards
 		}
 	}
 	for id := range cards {
-		total.Cards = append(total.Cards, wire.Card{ID: fmt.Sprint(id), Memory: j.Want.GPUMemory, Model: j.Labels[ModelLabel]})
+		total.Cards = append(total.Cards, record.Card{ID: fmt.Sprint(id), Memory: d.Want.GPUMemory, Model: d.Labels[ModelLabel]})
 	}
-	room := wire.Empty(total)
-	return Host{Entry: e, Snapshot: &wire.Snapshot{Capacity: total}, Room: &room, LastResort: true}
+	host := emptyHost(e, total)
+	host.LastResort = true
+	return host
+}
+
+func emptyHost(e *Entry, total admit.Capacity) Host {
+	return Host{Entry: e, Snapshot: &wire.Snapshot{Host: admit.Host{Capacity: total}}, Room: admit.Empty(total)}
 }
 
 // mostCards is more than one machine has.

@@ -1,0 +1,151 @@
+// Package admit is the one rule of what fits on a host, who is next, and who yields. It is pure.
+// The master guesses with it, and agents and supervisors decide with it under the ledger's lock,
+// so they never disagree about the same claims.
+package admit
+
+import (
+	"slices"
+
+	"github.com/pool/pool/sshpool/internal/agent/record"
+)
+
+// Capacity is what a host offers: as declared, and else as detected.
+type Capacity struct {
+	CPU             int
+	Memory, Scratch int64
+	Cards           []record.Card
+	// RealCPUs is how many there are to pin, whatever is declared, or 0 if that is not known.
+	RealCPUs int
+	// CardsUnknown says why the cards could not be detected, if so.
+	CardsUnknown string
+}
+
+// Host is all that a decision rests on.
+type Host struct {
+	Capacity Capacity
+	// Claims are those of all accounts that count, oldest first.
+	Claims []record.Node
+	// Mark is the one that binds the asking account, or nil.
+	Mark *record.Mark
+	// Trouble says why the claims are not wholly known, if so.
+	Trouble string
+}
+
+// Closed says why the host admits nothing, whatever room it has. It is empty for a host that is open.
+func (h Host) Closed() string {
+	if h.Mark != nil {
+		return h.Mark.String()
+	}
+	return h.Trouble
+}
+
+// Without is the host as it would be if some claims were gone.
+func (h Host) Without(gone func(record.Node) bool) Host {
+	h.Claims = slices.DeleteFunc(slices.Clone(h.Claims), gone)
+	return h
+}
+
+// Asker is what, besides its size, decides how much room a request sees. The zero value is an
+// ordinary start.
+type Asker struct {
+	Preemptible bool
+	// Queues is set on a start that will wait if it must, and so goes behind its account's queue.
+	Queues bool
+	// Victims are the tokens of the account's preemptible nodes that are to end for it.
+	Victims []string
+}
+
+// passes reports whether the asker goes before a node that waits. It could otherwise only
+// watch that node start, and then preempt it.
+func (a Asker) passes(waiting *record.Node) bool {
+	return waiting.Mine && waiting.Preemptible && !a.Preemptible && !a.Queues
+}
+
+func (a Asker) preempts(node record.Node) bool {
+	return node.Mine && node.Preemptible && slices.Contains(a.Victims, node.Token)
+}
+
+// Available is what a new request may take: what no claim holds, less what is kept for the queue.
+// The room of its victims is the asker's alone, so a queue never makes it need more of them.
+func (h Host) Available(asker Asker) *Room {
+	room := h.unclaimed()
+	kept := room.keepForQueue(h.Claims, asker)
+	if len(asker.Victims) == 0 {
+		return room
+	}
+	freed := h.Without(asker.preempts).unclaimed()
+	for _, share := range kept {
+		freed.Take(share.grant, share.tenant)
+	}
+	freed.waiting = room.waiting
+	return freed
+}
+
+// Kept is what no claim holds, and an ordinary start cannot have because the queue needs it.
+func (h Host) Kept() record.Grant {
+	unclaimed, available := h.unclaimed(), h.Available(Asker{})
+	free := available.FreeCards()
+	return record.Grant{
+		CPU:     unclaimed.CPU - available.CPU,
+		Memory:  unclaimed.Memory - available.Memory,
+		Scratch: unclaimed.Scratch - available.Scratch,
+		GPUs:    slices.DeleteFunc(unclaimed.FreeCards(), func(id string) bool { return slices.Contains(free, id) }),
+	}
+}
+
+// Empty is a host with nothing on it, inside the pool or out.
+func Empty(total Capacity) *Room {
+	room := Host{Capacity: total}.unclaimed()
+	for i := range room.cards {
+		room.cards[i].Outsider = ""
+		room.cards[i].Withheld = false
+	}
+	return room
+}
+
+func (h Host) unclaimed() *Room {
+	total := h.Capacity
+	room := &Room{Total: total, CPU: total.CPU, Memory: total.Memory, Scratch: total.Scratch}
+	for _, card := range total.Cards {
+		room.cards = append(room.cards, cardUse{Card: card})
+	}
+	for i := range h.Claims {
+		if claim := &h.Claims[i]; claim.Phase != record.Queued {
+			room.Take(claim.Grant, claim.Tenant())
+		}
+	}
+	return room
+}
+
+// Request is some nodes of one size.
+type Request struct {
+	Asker
+	Want   record.Want
+	Tenant record.Tenant
+	Count  int
+}
+
+// Reserve grants all of a request, or says why it cannot. A request that queues is granted as
+// many nodes as may start now, which may be none.
+func (h Host) Reserve(request Request, hardware Hardware) (grants []record.Grant, refusal string) {
+	if closed := h.Closed(); closed != "" {
+		return nil, closed
+	}
+	room := h.Available(request.Asker)
+	for len(grants) < request.Count {
+		among := request.Count - len(grants)
+		if request.Queues {
+			among = 1
+		}
+		grant, refusal := room.grant(request.Want, request.Tenant, among, hardware)
+		switch {
+		case refusal == "":
+			grants = append(grants, grant)
+		case request.Queues:
+			return grants, ""
+		default:
+			return nil, refusal
+		}
+	}
+	return grants, ""
+}
