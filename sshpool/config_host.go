@@ -3,14 +3,14 @@ package sshpool
 import (
 	"cmp"
 
-	"github.com/pool/pool/sshpool/internal/inventory"
+	"github.com/pool/pool/sshpool/internal/config"
 )
 
-func readConfigHosts(section inventory.Field, defaults Host) []Host {
+func readConfigHosts(section config.Field, defaults Host) []Host {
 	var hosts []Host
 	for name, entry := range section.Hosts() {
 		h := Host{Name: name}
-		for key, f := range entry.Keys(inventory.HostKeys) {
+		for key, f := range entry.Keys(config.HostKeys) {
 			h.readConfigKey(key, f)
 		}
 		// A bad default is reported once at the top level, and not for each host.
@@ -23,7 +23,7 @@ func readConfigHosts(section inventory.Field, defaults Host) []Host {
 	return hosts
 }
 
-func (h *Host) readConfigKey(key string, f inventory.Field) {
+func (h *Host) readConfigKey(key string, f config.Field) {
 	switch key {
 	case "hostname":
 		h.Hostname = f.Hostname()

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/pool/pool/sshpool/internal/inventory"
+	"github.com/pool/pool/sshpool/internal/config"
 )
 
 // LoadConfig reads a config file and its includes; docs/config.md describes them. Local
@@ -16,13 +16,13 @@ import (
 // The result passes [Config.Validate], except that it may have no hosts: the caller may
 // have some to add.
 func LoadConfig(path string) (Config, error) {
-	root, report := inventory.Load(path, configDisk{})
+	root, report := config.Load(path, configDisk{})
 	var (
 		c        Config
 		defaults Host
 	)
 	// The keys come in the order of TopKeys, in which the hosts' defaults precede hosts.
-	for key, f := range root.Keys(inventory.TopKeys) {
+	for key, f := range root.Keys(config.TopKeys) {
 		switch key {
 		case "ssh":
 			c.SSH = readConfigSSH(f)
@@ -47,9 +47,9 @@ func LoadConfig(path string) (Config, error) {
 	return c, nil
 }
 
-func readConfigSSH(section inventory.Field) SSH {
+func readConfigSSH(section config.Field) SSH {
 	var s SSH
-	for key, f := range section.Keys(inventory.SSHKeys) {
+	for key, f := range section.Keys(config.SSHKeys) {
 		switch key {
 		case "user":
 			s.User = f.Text()
@@ -73,7 +73,7 @@ func readConfigSSH(section inventory.Field) SSH {
 	return s
 }
 
-// configDisk is the real [inventory.Disk].
+// configDisk is the real [config.Disk].
 type configDisk struct{}
 
 func (configDisk) Home() (string, error) { return os.UserHomeDir() }

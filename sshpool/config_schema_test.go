@@ -15,24 +15,24 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/pool/pool/sshpool/internal/inventory"
+	"github.com/pool/pool/sshpool/internal/config"
 )
 
 // configMappings lists each kind of mapping: its keys in the code, its place in the schema
 // and the docs, and a config in which KEYS stands for one more key. That key wins over
 // those merged in, which are there for the keys that need them.
 var configMappings = []struct {
-	keys                  *inventory.KeySet
+	keys                  *config.KeySet
 	def, heading, wrapper string
 }{
-	{inventory.TopKeys, "", "Top level", "{<<: {hosts: a}, KEYS}"},
-	{inventory.SSHKeys, "ssh", "SSH", "ssh: {KEYS}"},
-	{inventory.HostKeys, "host", "Hosts", "hosts: [{<<: {name: a}, KEYS}]"},
-	{inventory.WorkerKeys, "worker", "Workers", "workers: {scheduler: {command: x}, w: {<<: {command: [x], gpu: 1, port: 1, master: 'm:1'}, KEYS}}"},
-	{inventory.FileKeys, "file", "Files", "workers: {w: {command: x, files: [{<<: {path: p}, KEYS}]}}"},
-	{inventory.SecretKeys, "secret", "Secrets", "workers: {w: {command: x, secrets: {s: {KEYS}}}}"},
-	{inventory.StepKeys, "step", "Setup", "workers: {w: {command: x, setup: [{<<: {command: x}, KEYS}]}}"},
-	{inventory.ReadyKeys, "ready", "Ready", "workers: {w: {command: x, port: 1, ready: {KEYS}}}"},
+	{config.TopKeys, "", "Top level", "{<<: {hosts: a}, KEYS}"},
+	{config.SSHKeys, "ssh", "SSH", "ssh: {KEYS}"},
+	{config.HostKeys, "host", "Hosts", "hosts: [{<<: {name: a}, KEYS}]"},
+	{config.WorkerKeys, "worker", "Workers", "workers: {scheduler: {command: x}, w: {<<: {command: [x], gpu: 1, port: 1, master: 'm:1'}, KEYS}}"},
+	{config.FileKeys, "file", "Files", "workers: {w: {command: x, files: [{<<: {path: p}, KEYS}]}}"},
+	{config.SecretKeys, "secret", "Secrets", "workers: {w: {command: x, secrets: {s: {KEYS}}}}"},
+	{config.StepKeys, "step", "Setup", "workers: {w: {command: x, setup: [{<<: {command: x}, KEYS}]}}"},
+	{config.ReadyKeys, "ready", "Ready", "workers: {w: {command: x, port: 1, ready: {KEYS}}}"},
 }
 
 type configSchemaNode struct {
@@ -144,10 +144,10 @@ func TestTheConfigsInTheDocsLoad(t *testing.T) {
 func TestTheDocsStateTheLimitsOfTheCode(t *testing.T) {
 	docs := strings.ReplaceAll(readConfigDocument(t, "docs/config.md"), ",", "")
 	for row, limit := range map[string]int{
-		"| size | %d MiB |": inventory.MaxBytes >> 20, "#` | %d |": inventory.MaxMarks, "| files | %d |": inventory.MaxFiles,
-		"| nesting | %d levels |": inventory.MaxDepth, "mapping | %d |": inventory.MaxKeys, "value | %d KiB |": inventory.MaxText >> 10,
-		"one more | %d |": inventory.MaxValues, "| hosts | %d |": inventory.MaxHosts, "| workers | %d |": inventory.MaxWorkers,
-		"on a host | %d |": inventory.MaxGPUs, "size | %d PiB |": inventory.MaxSize >> 50, "error | %d |": inventory.MaxProblems,
+		"| size | %d MiB |": config.MaxBytes >> 20, "#` | %d |": config.MaxMarks, "| files | %d |": config.MaxFiles,
+		"| nesting | %d levels |": config.MaxDepth, "mapping | %d |": config.MaxKeys, "value | %d KiB |": config.MaxText >> 10,
+		"one more | %d |": config.MaxValues, "| hosts | %d |": config.MaxHosts, "| workers | %d |": config.MaxWorkers,
+		"on a host | %d |": config.MaxGPUs, "size | %d PiB |": config.MaxSize >> 50, "error | %d |": config.MaxProblems,
 	} {
 		want := fmt.Sprintf(row, limit)
 		assert.Contains(t, docs, want)

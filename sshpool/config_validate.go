@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/pool/pool/deploy"
-	"github.com/pool/pool/sshpool/internal/inventory"
+	"github.com/pool/pool/sshpool/internal/config"
 )
 
 // Validate reports everything that is wrong with the config, as a [*ConfigError] whose
@@ -24,13 +24,13 @@ func (c Config) Validate() error {
 	Host{StateDir: c.StateDir, DataDir: c.DataDir, ScratchDir: c.ScratchDir}.checkConfigDirs(top)
 	if len(c.Hosts) == 0 {
 		top("hosts: there are none; list them in the config file, or name them with -H")
-	} else if len(c.Hosts) > inventory.MaxHosts {
-		top.addf("hosts", "there are more than the limit of %d", inventory.MaxHosts)
+	} else if len(c.Hosts) > config.MaxHosts {
+		top.addf("hosts", "there are more than the limit of %d", config.MaxHosts)
 	}
 	seen := make(map[string]bool, len(c.Hosts))
 	for i, h := range c.Hosts {
 		label := h.Name
-		if inventory.CheckName(h.Name) != nil {
+		if config.CheckName(h.Name) != nil {
 			label = "#" + strconv.Itoa(i+1)
 		} else if seen[h.Name] {
 			top.addf("hosts", "%s is listed twice", h.Name)
@@ -43,7 +43,7 @@ func (c Config) Validate() error {
 		if w.Name == "" {
 			w.Name = name
 		}
-		for _, problem := range inventory.Split(w.Validate()) {
+		for _, problem := range config.Split(w.Validate()) {
 			under("workers." + name + ".")(problem)
 		}
 	}
@@ -72,14 +72,14 @@ func (b configBlame) ifSet(key, text string, check func(string) error) {
 }
 
 func (c Config) checkConfigSettings(blame configBlame) {
-	blame.ifSet("owner", c.Owner, inventory.CheckLine)
+	blame.ifSet("owner", c.Owner, config.CheckLine)
 	if !slices.Contains([]Placement{"", Pack, Spread, Ordered}, c.Placement) {
 		blame.addf("placement", "%q is not one of pack, spread, ordered", string(c.Placement))
 	}
 }
 
 func (s SSH) checkConfig(blame configBlame) {
-	blame.ifSet("user", s.User, inventory.CheckUser)
+	blame.ifSet("user", s.User, config.CheckUser)
 	if s.Port < 0 || s.Port > 65535 {
 		blame.addf("port", "%d is not a port from 1 to 65535", s.Port)
 	}
@@ -92,13 +92,13 @@ func (s SSH) checkConfig(blame configBlame) {
 }
 
 func (h Host) checkConfig(blame configBlame) {
-	if err := inventory.CheckName(h.Name); err != nil {
+	if err := config.CheckName(h.Name); err != nil {
 		blame.addf("name", "%v", err)
 	} else if h.Hostname == "" {
-		blame.ifSet("name", h.Name, inventory.CheckHostname)
+		blame.ifSet("name", h.Name, config.CheckHostname)
 	}
-	blame.ifSet("hostname", h.Hostname, inventory.CheckHostname)
-	blame.ifSet("address", h.Address, inventory.CheckHostname)
+	blame.ifSet("hostname", h.Hostname, config.CheckHostname)
+	blame.ifSet("address", h.Address, config.CheckHostname)
 	SSH{User: h.User, Port: h.Port, Transport: h.Transport}.checkConfig(blame)
 	h.checkConfigCapacity(blame)
 	h.checkConfigDirs(blame)
@@ -115,22 +115,22 @@ func (h Host) checkConfigCapacity(blame configBlame) {
 	if h.Scratch < 0 {
 		blame("scratch: it cannot be negative")
 	}
-	for _, err := range inventory.CheckGPUs(h.GPUs) {
+	for _, err := range config.CheckGPUs(h.GPUs) {
 		blame.addf("gpus", "%v", err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(h.Labels)) {
 		if key == "" || strings.Contains(key, "=") {
 			blame("labels: a key cannot be empty or hold '='")
 		}
-		blame.ifSet("labels", key, inventory.CheckLine)
-		blame.ifSet("labels", h.Labels[key], inventory.CheckLine)
+		blame.ifSet("labels", key, config.CheckLine)
+		blame.ifSet("labels", h.Labels[key], config.CheckLine)
 	}
 }
 
 func (h Host) checkConfigDirs(blame configBlame) {
-	blame.ifSet("state_dir", h.StateDir, inventory.CheckDir)
-	blame.ifSet("data_dir", h.DataDir, inventory.CheckDir)
-	blame.ifSet("scratch_dir", h.ScratchDir, inventory.CheckDir)
+	blame.ifSet("state_dir", h.StateDir, config.CheckDir)
+	blame.ifSet("data_dir", h.DataDir, config.CheckDir)
+	blame.ifSet("scratch_dir", h.ScratchDir, config.CheckDir)
 }
 
 func (h Host) checkConfigCommands(blame configBlame) {
@@ -146,7 +146,7 @@ func (h Host) checkConfigCommands(blame configBlame) {
 	}
 	if len(h.Env) > 0 {
 		// A host's env reaches workers, so it is held to the rules for theirs.
-		for _, problem := range inventory.Split(deploy.Worker{Command: []string{"true"}, Env: h.Env}.Validate()) {
+		for _, problem := range config.Split(deploy.Worker{Command: []string{"true"}, Env: h.Env}.Validate()) {
 			blame(problem)
 		}
 	}

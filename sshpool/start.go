@@ -6,8 +6,8 @@ import (
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/config"
 	"github.com/pool/pool/sshpool/internal/fleet"
-	"github.com/pool/pool/sshpool/internal/inventory"
 	"github.com/pool/pool/sshpool/internal/placement"
 )
 
@@ -64,7 +64,7 @@ func (p *Pool) job(w deploy.Worker, options StartOptions) (fleet.Job, error) {
 
 func validate(w deploy.Worker) error {
 	if err := w.Validate(); err != nil {
-		return &ConfigError{Problems: inventory.Split(err)}
+		return &ConfigError{Problems: config.Split(err)}
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package inventory reads config files as people type them.
+// Package config reads config files as people type them.
 //
 // [Load] parses a file and its includes into one tree, whose scalars stay text and keep
 // their lines. A [Field] is a place in that tree: it reads its text as a number, a size
@@ -7,4 +7,4 @@
 // host entries are plain functions, which flags share with the file.
 //
 // The package touches nothing itself: files reach it through a [Disk].
-package inventory
+package config
