@@ -62,6 +62,8 @@ const (
 const (
 	// Await waits for a node to reach a point in its life, and returns it as it then is.
 	Await Method[AwaitArgs, record.Node] = "await"
+	// AwaitAll is Await for many nodes. It has a result for each ref.
+	AwaitAll Method[AwaitAllArgs, []AwaitResult] = "await-all"
 	// Stop asks nodes to end, and waits for that.
 	Stop Method[StopArgs, StopReply] = "stop"
 	// Read returns a piece of a node's log.
@@ -211,6 +213,18 @@ const (
 type AwaitArgs struct {
 	Ref   Ref
 	Until Until
+}
+
+// AwaitAllArgs names nodes and what to wait for.
+type AwaitAllArgs struct {
+	Refs  []Ref
+	Until Until
+}
+
+// AwaitResult is a node as it now is, or why it cannot be found.
+type AwaitResult struct {
+	Node    record.Node
+	Failure *Error
 }
 
 // OwnGrace as a stop's Grace gives each node the grace that it was started with.
