@@ -88,7 +88,8 @@ func TestAProblemNamesTheFileThatHoldsIt(t *testing.T) {
 }
 
 func TestAMissingIncludeMakesNoFalseProblems(t *testing.T) {
-	problems := badConfig(t, "include: lab.yaml\nworkers: {w: {cpu: 2}}")
+	_, err := loadConfigFiles(t, map[string]string{"pool.yaml": "include: lab.yaml\nworkers: {w: {cpu: 2}}"})
+	problems := configProblems(t, err)
 	require.Len(t, problems, 1)
 	assert.Regexp(t, `^pool.yaml:1: include: \S*lab.yaml: cannot read it: no such file`, problems[0])
 }

@@ -16,61 +16,23 @@ import (
 // The result passes [Config.Validate], except that it may have no hosts: the caller may
 // have some to add.
 func LoadConfig(path string) (Config, error) {
-	root, report := config.Load(path, configDisk{})
-	var (
-		c        Config
-		defaults Host
-	)
-	// The keys come in the order of TopKeys, in which the hosts' defaults precede hosts.
-	for key, f := range root.Keys(config.TopKeys) {
-		switch key {
-		case "ssh":
-			c.SSH = readConfigSSH(f)
-		case "owner":
-			c.Owner = f.Text()
-		case "placement":
-			c.Placement = Placement(f.Choice(string(Pack), string(Spread), string(Ordered)))
-		case "state_dir", "data_dir", "scratch_dir":
-			defaults.readConfigKey(key, f)
-		case "hosts":
-			c.Hosts = readConfigHosts(f, defaults)
-		case "workers":
-			c.Workers = f.Workers()
-		}
-	}
-	c.StateDir, c.DataDir, c.ScratchDir = defaults.StateDir, defaults.DataDir, defaults.ScratchDir
-	c.checkConfigSettings(root.Blame)
-	defaults.checkConfigDirs(root.Blame)
-	if problems := report.Problems(); len(problems) > 0 {
+	file, problems := config.Load[Transport](path, configDisk{})
+	if len(problems) > 0 {
 		return Config{}, &ConfigError{Problems: problems}
 	}
-	return c, nil
-}
-
-func readConfigSSH(section config.Field) SSH {
-	var s SSH
-	for key, f := range section.Keys(config.SSHKeys) {
-		switch key {
-		case "user":
-			s.User = f.Text()
-		case "port":
-			s.Port = f.Port()
-		case "key_file":
-			s.KeyFile = f.LocalPath()
-		case "known_hosts":
-			s.KnownHosts = f.LocalPath()
-		case "config":
-			if s.Config = "none"; !f.Is("none") {
-				s.Config = f.LocalPath()
-			}
-		case "timeout":
-			s.Timeout = f.Timeout()
-		case "transport":
-			s.Transport = Transport(f.Choice(string(Builtin), string(OpenSSH)))
-		}
+	c := Config{
+		SSH:        SSH(file.SSH),
+		Owner:      file.Owner,
+		Placement:  Placement(file.Placement),
+		StateDir:   file.Folders.State,
+		DataDir:    file.Folders.Data,
+		ScratchDir: file.Folders.Scratch,
+		Workers:    file.Workers,
 	}
-	s.checkConfig(section.Blame)
-	return s
+	for _, host := range file.Hosts {
+		c.Hosts = append(c.Hosts, Host(host))
+	}
+	return c, nil
 }
 
 // configDisk is the real [config.Disk].

@@ -2,6 +2,7 @@ package sshpool
 
 import (
 	"encoding/binary"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,13 +47,6 @@ func configProblems(t *testing.T, err error) []string {
 	var bad *ConfigError
 	require.ErrorAs(t, err, &bad)
 	return bad.Problems
-}
-
-func badConfig(t *testing.T, text string) []string {
-	t.Helper()
-	inConfigFolder(t, map[string]string{"pool.yaml": text})
-	_, err := LoadConfig("pool.yaml")
-	return configProblems(t, err)
 }
 
 func TestTheExampleConfigLoads(t *testing.T) {
@@ -182,4 +176,32 @@ func TestLocalPathsStartAtTheFileThatHoldsThem(t *testing.T) {
 			{Path: "/"}, {Path: dir + "/job/", Dest: "d"},
 		},
 	}, c.Workers["w"])
+}
+
+// configLines repeats a format that takes the line's number.
+func configLines(n int, format string) string {
+	var b strings.Builder
+	for i := range n {
+		fmt.Fprintf(&b, format, i)
+	}
+	return b.String()
+}
+
+func BenchmarkLoadConfig(b *testing.B) {
+	const keys = "    user: lab\n    cpu: 64\n    memory: 512GiB\n    scratch: 2TiB\n    gpus: [0, 1, 2, 3]\n" +
+		"    labels: {rack: a, gpu: a100}\n    enabled: true\n    extra_args: [--numa]\n"
+	for _, c := range [][2]string{
+		{"range", "hosts:\n  - name: n[1-10000]\n    hostname: n[1-10000].lab.example\n" + keys},
+		{"written-out", "hosts:\n" + configLines(10_000, "  - name: n%d\n    hostname: n%[1]d.lab.example\n"+keys)},
+	} {
+		b.Run(c[0], func(b *testing.B) {
+			inConfigFolder(b, map[string]string{"pool.yaml": c[1]})
+			b.ReportAllocs()
+			for b.Loop() {
+				loaded, err := LoadConfig("pool.yaml")
+				require.NoError(b, err)
+				require.Len(b, loaded.Hosts, 10_000)
+			}
+		})
+	}
 }

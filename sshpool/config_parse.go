@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/pool/pool/elastic"
-	"github.com/pool/pool/sshpool/internal/config"
+	"github.com/pool/pool/internal/parse"
 )
 
 // ParseHosts reads a list such as "gpu[01-04],big,user@host:2222,[::1]:22", whose items
@@ -14,25 +14,25 @@ import (
 // "localhost:2201" is named localhost-2201. An IPv6 address is named "ip6-" and the
 // address with "_" for ":".
 func ParseHosts(list string) ([]Host, error) {
-	targets, problems := config.ParseTargets(list)
+	parsed, problems := parse.Hosts(list)
 	if len(problems) > 0 {
 		return nil, &ConfigError{Problems: problems}
 	}
-	hosts := make([]Host, len(targets))
-	for i, t := range targets {
-		hosts[i] = Host{Name: t.Name, Hostname: t.Hostname, User: t.User, Port: t.Port}
+	hosts := make([]Host, len(parsed))
+	for i, h := range parsed {
+		hosts[i] = Host{Name: h.Name, Hostname: h.Hostname, User: h.User, Port: h.Port}
 	}
 	return hosts, nil
 }
 
 // ParseSize reads a size as a config file does: "64G", "64 GB", "1.5TiB". Every unit is
 // binary, and a bare number is MiB.
-func ParseSize(text string) (elastic.Bytes, error) { return config.ParseSize(text) }
+func ParseSize(text string) (elastic.Bytes, error) { return parse.Size(text) }
 
 // ParseCPU reads a request's CPU and MaxCPU as a config file does: "2-8" gives 2 and 8,
 // and "2" gives 2 and 0.
-func ParseCPU(text string) (least, most int, err error) { return config.ParseCPU(text) }
+func ParseCPU(text string) (least, most int, err error) { return parse.CPU(text) }
 
 // ParseDuration reads a duration as a config file does: Go's, and days ("2d12h"). It
 // refuses a negative one, and a bare number other than 0.
-func ParseDuration(text string) (time.Duration, error) { return config.ParseDuration(text) }
+func ParseDuration(text string) (time.Duration, error) { return parse.Duration(text) }

@@ -4,19 +4,21 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+
+	"github.com/pool/pool/internal/parse"
 )
 
-// Field is a value of the config under its full key, such as "hosts.big.memory". Each
+// field is a value of the config under its full key, such as "hosts.big.memory". Each
 // method that reads it reports what is wrong and returns the zero value, which is also
 // what it returns for a null.
-type Field struct {
+type field struct {
 	value  *value
 	path   string
-	report *Report
+	report *report
 }
 
-// Errorf reports that the field's value cannot be used.
-func (f Field) Errorf(format string, args ...any) {
+// errorf reports that the field's value cannot be used.
+func (f field) errorf(format string, args ...any) {
 	if f.report.overflow {
 		return
 	}
@@ -24,12 +26,12 @@ func (f Field) Errorf(format string, args ...any) {
 	f.report.add(f.value.file, f.value.line, f.path, fmt.Sprintf(format, args...))
 }
 
-// Blame reports a problem, in the form "key: cause", that a check found in what was read
+// blame reports a problem, in the form "key: cause", that a check found in what was read
 // from this mapping. It points at that key's line. A key that could not be read is not
 // blamed again for the zero value that it left.
-func (f Field) Blame(problem string) {
+func (f field) blame(problem string) {
 	key, cause, _ := strings.Cut(problem, ": ")
-	at := Field{f.value, f.join(key), f.report}
+	at := field{f.value, f.join(key), f.report}
 	if child := f.value.child(key); child != nil {
 		at.value = child
 	}
@@ -38,29 +40,29 @@ func (f Field) Blame(problem string) {
 	}
 }
 
-// IsNull reports whether the field is left empty, which means its default.
-func (f Field) IsNull() bool { return f.value.kind == null }
+// isNull reports whether the field is left empty, which means its default.
+func (f field) isNull() bool { return f.value.kind == null }
 
-// Is reports whether the field is that word, in any letter case.
-func (f Field) Is(word string) bool {
-	return f.value.kind == scalar && strings.EqualFold(strings.TrimSpace(f.value.text), word)
+// is reports whether the field is that word, in any letter case.
+func (f field) is(word string) bool {
+	return f.value.kind == scalar && parse.Is(f.value.text, word)
 }
 
-func (f Field) join(key string) string {
+func (f field) join(key string) string {
 	if f.path == "" {
-		return shorten(key)
+		return parse.Shorten(key)
 	}
-	return f.path + "." + shorten(key)
+	return f.path + "." + parse.Shorten(key)
 }
 
-func (f Field) at(child *value) Field { return Field{child, f.join(child.key), f.report} }
+func (f field) at(child *value) field { return field{child, f.join(child.key), f.report} }
 
 // entries yields a mapping's keys, whatever they are.
-func (f Field) entries() iter.Seq2[string, Field] {
-	return func(yield func(string, Field) bool) {
+func (f field) entries() iter.Seq2[string, field] {
+	return func(yield func(string, field) bool) {
 		if f.value.kind != mapping {
-			if !f.IsNull() {
-				f.Errorf(`it takes "key: value" pairs, with a space after each colon, not %s`, f.value.kind)
+			if !f.isNull() {
+				f.errorf(`it takes "key: value" pairs, with a space after each colon, not %s`, f.value.kind)
 			}
 			return
 		}
@@ -72,32 +74,32 @@ func (f Field) entries() iter.Seq2[string, Field] {
 	}
 }
 
-// Keys yields those of a mapping's keys that are in the set, and reports the others.
-func (f Field) Keys(set *KeySet) iter.Seq2[string, Field] {
-	return func(yield func(string, Field) bool) {
+// keys yields those of a mapping's keys that are in the set, and reports the others.
+func (f field) keys(set *keySet) iter.Seq2[string, field] {
+	return func(yield func(string, field) bool) {
 		for key, child := range f.entries() {
 			if set.has(key) {
 				if !yield(key, child) {
 					return
 				}
 			} else if !f.report.overflow && !f.report.unread[child.path] {
-				child.Errorf("unknown key; %s", set.advice(key))
+				child.errorf("unknown key; %s", set.advice(key))
 			}
 		}
 	}
 }
 
-// Items yields the items of a list. Anything else counts as a list of one.
-func (f Field) Items() iter.Seq[Field] {
-	return func(yield func(Field) bool) {
+// items yields the items of a list. Anything else counts as a list of one.
+func (f field) items() iter.Seq[field] {
+	return func(yield func(field) bool) {
 		if f.value.kind != list {
-			if !f.IsNull() {
+			if !f.isNull() {
 				yield(f)
 			}
 			return
 		}
 		for _, child := range f.value.children {
-			if !yield(Field{child, f.path, f.report}) {
+			if !yield(field{child, f.path, f.report}) {
 				return
 			}
 		}
@@ -106,11 +108,11 @@ func (f Field) Items() iter.Seq[Field] {
 
 // spend counts the values that expanding the field makes, and reports whether they fit.
 // Only the field that crosses the limit is blamed.
-func (f Field) spend(values int) bool {
+func (f field) spend(values int) bool {
 	fitted := f.report.used.spend(0)
 	fits := f.report.used.spend(values)
 	if fitted && !fits {
-		f.Errorf("%v", errTooManyValues)
+		f.errorf("%v", errTooManyValues)
 	}
 	return fits
 }

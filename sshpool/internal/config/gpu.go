@@ -5,42 +5,44 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/pool/pool/internal/parse"
 )
 
 var (
 	gpuUUID = regexp.MustCompile(`^(GPU|MIG|MIG-GPU)-[[:xdigit:]][-[:xdigit:]]{0,35}(/\d{1,3}/\d{1,3})?$`)
 
-	errTooManyGPUs = fmt.Errorf("there are more GPUs than the limit of %d", MaxGPUs)
+	errTooManyGPUs = fmt.Errorf("there are more GPUs than the limit of %d", maxGPUs)
 )
 
-// GPUs reads a host's cards: a count, or ids. It returns nil for a null, which means
+// gpus reads a host's cards: a count, or ids. It returns nil for a null, which means
 // detect, and an empty list for none.
-func (f Field) GPUs() []string {
-	if f.IsNull() {
+func (f field) gpus() []string {
+	if f.isNull() {
 		return nil
 	}
 	ids := []string{}
-	if f.Is("none") {
+	if f.is("none") {
 		return ids
 	}
-	if count, err := parseCount(f.value.text); err == nil {
+	if count, err := parse.Count(f.value.text); err == nil {
 		return f.appendIndexes(ids, 0, count-1)
 	}
-	for item := range f.Items() {
+	for item := range f.items() {
 		for id := range strings.SplitSeq(item.literal(), ",") {
 			low, high, isRange := strings.Cut(id, "-")
 			if !isRange {
 				high = low
 			}
-			first, firstErr := parseCount(low)
-			last, lastErr := parseCount(high)
+			first, firstErr := parse.Count(low)
+			last, lastErr := parse.Count(high)
 			if firstErr == nil && lastErr == nil && first <= last {
 				ids = f.appendIndexes(ids, first, last)
 			} else {
 				ids = append(ids, strings.TrimSpace(id))
 			}
-			if len(ids) > MaxGPUs {
-				f.Errorf("%v", errTooManyGPUs)
+			if len(ids) > maxGPUs {
+				f.errorf("%v", errTooManyGPUs)
 				return nil
 			}
 		}
@@ -48,9 +50,9 @@ func (f Field) GPUs() []string {
 	return ids
 }
 
-func (f Field) appendIndexes(ids []string, first, last int) []string {
-	if len(ids)+last-first >= MaxGPUs {
-		f.Errorf("%v", errTooManyGPUs)
+func (f field) appendIndexes(ids []string, first, last int) []string {
+	if len(ids)+last-first >= maxGPUs {
+		f.errorf("%v", errTooManyGPUs)
 		return ids
 	}
 	if !f.spend(max(last-first, 0)) {
@@ -62,10 +64,10 @@ func (f Field) appendIndexes(ids []string, first, last int) []string {
 	return ids
 }
 
-// CheckGPUs returns what is wrong with a host's GPU ids. Each is an index or a UUID, as
+// checkGPUs returns what is wrong with a host's GPU ids. Each is an index or a UUID, as
 // CUDA_VISIBLE_DEVICES takes them, and none comes twice.
-func CheckGPUs(ids []string) []error {
-	if len(ids) > MaxGPUs {
+func checkGPUs(ids []string) []error {
+	if len(ids) > maxGPUs {
 		return []error{errTooManyGPUs}
 	}
 	var errs []error
@@ -73,7 +75,7 @@ func CheckGPUs(ids []string) []error {
 	for _, id := range ids {
 		folded := strings.ToLower(id)
 		if !isIndex(id) && !gpuUUID.MatchString(id) {
-			errs = append(errs, fmt.Errorf("%s is not a GPU id; give an index, or a GPU- or MIG- UUID as nvidia-smi -L shows it", quote(id)))
+			errs = append(errs, fmt.Errorf("%s is not a GPU id; give an index, or a GPU- or MIG- UUID as nvidia-smi -L shows it", parse.Quote(id)))
 		} else if seen[folded] {
 			errs = append(errs, fmt.Errorf("GPU %s is listed twice", id))
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/knadh/koanf/v2"
+
+	"github.com/pool/pool/internal/parse"
 )
 
 // Disk is the master's files, as far as a config needs them.
@@ -22,10 +24,10 @@ type Disk interface {
 // labels, env or secrets. Below that, as in one secret, a value is replaced whole.
 const mergeLevels = 3
 
-// Load reads a config file on top of its includes. The Field is the merged top-level
-// mapping, in which hosts is a mapping by name; see [Field.Hosts]. Where a file could not
+// loadTree reads a config file on top of its includes. It returns the merged top-level
+// mapping, in which hosts is a mapping by name; see [field.hosts]. Where a file could not
 // be read at all it is empty, because what is missing would make false problems.
-func Load(path string, disk Disk) (Field, *Report) {
+func loadTree(path string, disk Disk) field {
 	l := loader{config: koanf.New("\x00"), report: newReport(disk), done: map[string]bool{}}
 	root := &value{kind: mapping, file: &source{name: path}}
 	if err := l.load(path); err != nil {
@@ -33,13 +35,13 @@ func Load(path string, disk Disk) (Field, *Report) {
 	}
 	if !l.broken {
 		sections := l.config.Raw()
-		for _, key := range TopKeys.Names {
+		for _, key := range topKeys.names {
 			if s, ok := sections[key].(section); ok {
 				root.children = append(root.children, s.Value)
 			}
 		}
 	}
-	return Field{value: root, report: l.report}, l.report
+	return field{value: root, report: l.report}
 }
 
 // section is a top-level value as koanf holds it. Koanf splits the keys of nested maps
@@ -50,7 +52,7 @@ type section struct {
 
 type loader struct {
 	config *koanf.Koanf
-	report *Report
+	report *report
 	// open holds the chain of includes that led to the current file; done, every file seen.
 	open []string
 	done map[string]bool
@@ -61,10 +63,10 @@ type loader struct {
 // load merges a file into the config, after its includes. It reports what is wrong
 // inside the file, and returns what is wrong with naming it.
 func (l *loader) load(path string) error {
-	if len(l.done) >= MaxFiles {
-		return fmt.Errorf("there are more files than the limit of %d", MaxFiles)
+	if len(l.done) >= maxFiles {
+		return fmt.Errorf("there are more files than the limit of %d", maxFiles)
 	}
-	data, folder, err := l.report.disk.Read(path, MaxBytes-l.report.used.bytes+1)
+	data, folder, err := l.report.disk.Read(path, maxBytes-l.report.used.bytes+1)
 	if err != nil {
 		return fmt.Errorf("cannot read it: %w", err)
 	}
@@ -77,8 +79,8 @@ func (l *loader) load(path string) error {
 		return nil
 	}
 	l.done[id] = true
-	if l.report.used.bytes += len(data); l.report.used.bytes > MaxBytes {
-		return fmt.Errorf("the config is larger than the limit of %d MiB", MaxBytes>>20)
+	if l.report.used.bytes += len(data); l.report.used.bytes > maxBytes {
+		return fmt.Errorf("the config is larger than the limit of %d MiB", maxBytes>>20)
 	}
 	l.open = append(l.open, id)
 	defer func() { l.open = l.open[:len(l.open)-1] }()
@@ -95,24 +97,24 @@ func (l *loader) load(path string) error {
 	return nil
 }
 
-func (l *loader) include(f Field) {
+func (l *loader) include(f field) {
 	named := map[string]bool{}
-	for item := range f.Items() {
-		path := item.LocalPath()
+	for item := range f.items() {
+		path := item.localPath()
 		if path == "" || named[path] {
 			continue
 		}
 		// Each name costs a read, even that of a file which is missing or already merged.
-		if named[path] = true; len(named) > MaxFiles {
-			item.Errorf("there are more files than the limit of %d", MaxFiles)
+		if named[path] = true; len(named) > maxFiles {
+			item.errorf("there are more files than the limit of %d", maxFiles)
 			l.broken = true
 			return
 		}
 		if err := l.load(path); err != nil {
-			item.Errorf("%s: %v", shorten(path), err)
+			item.errorf("%s: %v", parse.Shorten(path), err)
 			l.broken = true
 		}
-		if l.report.used.bytes > MaxBytes {
+		if l.report.used.bytes > maxBytes {
 			return
 		}
 	}
@@ -144,7 +146,7 @@ type fileParser struct {
 
 // Unmarshal loads the file's includes before it returns, so that the file lands on top.
 func (p fileParser) Unmarshal(data []byte) (map[string]any, error) {
-	root, err := parse(data, p.file, p.loader.report)
+	root, err := parseYAML(data, p.file, p.loader.report)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +154,7 @@ func (p fileParser) Unmarshal(data []byte) (map[string]any, error) {
 		return nil, &lineError{root.line, fmt.Sprintf(`the file holds %s, not keys; list the machines under "hosts:"`, root.kind)}
 	}
 	sections := map[string]any{}
-	for key, f := range (Field{value: root, report: p.loader.report}).Keys(TopKeys) {
+	for key, f := range (field{value: root, report: p.loader.report}).keys(topKeys) {
 		switch key {
 		case "include":
 			p.loader.include(f)

@@ -3,25 +3,27 @@ package config
 import (
 	"path/filepath"
 	"strings"
+
+	"github.com/pool/pool/internal/parse"
 )
 
-// LocalPath reads a path on the master, and makes it absolute: "~" is the home, and a
+// localPath reads a path on the master, and makes it absolute: "~" is the home, and a
 // relative path starts at the file that holds it.
-func (f Field) LocalPath() string {
+func (f field) localPath() string {
 	path := f.Text()
 	switch {
 	case path == "":
 		return ""
 	case strings.ContainsRune(path, 0):
-		f.Errorf("a path cannot hold a NUL byte")
+		f.errorf("a path cannot hold a NUL byte")
 	case path == "~" || strings.HasPrefix(path, "~/"):
 		home, err := f.report.disk.Home()
 		if err == nil {
 			return filepath.Join(home, path[1:])
 		}
-		f.Errorf("cannot expand ~: %v", err)
+		f.errorf("cannot expand ~: %v", err)
 	case path[0] == '~' || path[0] == '$':
-		f.Errorf("only ~/ is expanded in a path, and %s is not; write it in full", quote(path))
+		f.errorf("only ~/ is expanded in a path, and %s is not; write it in full", parse.Quote(path))
 	case filepath.IsAbs(path):
 		return filepath.Clean(path)
 	default:
@@ -32,16 +34,16 @@ func (f Field) LocalPath() string {
 
 // HostPath reads a path on a host, as it stands. To YAML a bare "~" is null, but whoever
 // types it here means the home.
-func (f Field) HostPath() string {
-	if f.IsNull() && f.value.text == "~" {
+func (f field) HostPath() string {
+	if f.isNull() && f.value.text == "~" {
 		return "~"
 	}
 	return f.Text()
 }
 
-// shippedPath is LocalPath, but keeps the ending that asks for a folder's contents.
-func (f Field) shippedPath() string {
-	path, typed := f.LocalPath(), f.value.text
+// shippedPath is localPath, but keeps the ending that asks for a folder's contents.
+func (f field) shippedPath() string {
+	path, typed := f.localPath(), f.value.text
 	if path != "" && (typed == "." || strings.HasSuffix(typed, "/") || strings.HasSuffix(typed, "/.")) {
 		return strings.TrimSuffix(path, "/") + "/"
 	}

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode"
+
+	"github.com/pool/pool/internal/parse"
 )
 
-// Report gathers the problems of one config.
-type Report struct {
+// report gathers the problems of one config.
+type report struct {
 	problems []problem
 	seen     map[problem]bool
 	// unread holds the keys whose value could not be read.
@@ -28,16 +28,16 @@ type problem struct {
 	key, cause string
 }
 
-func newReport(disk Disk) *Report {
-	return &Report{seen: map[problem]bool{}, unread: map[string]bool{}, disk: disk}
+func newReport(disk Disk) *report {
+	return &report{seen: map[problem]bool{}, unread: map[string]bool{}, disk: disk}
 }
 
-func (r *Report) add(file *source, line int, key, cause string) {
+func (r *report) add(file *source, line int, key, cause string) {
 	r.raised++
 	p := problem{file, line, key, cause}
 	switch {
 	case r.overflow || r.seen[p]:
-	case len(r.problems) == MaxProblems:
+	case len(r.problems) == parse.MaxProblems:
 		r.overflow = true
 	default:
 		r.seen[p] = true
@@ -45,8 +45,8 @@ func (r *Report) add(file *source, line int, key, cause string) {
 	}
 }
 
-// Problems returns each problem as "file:line: key: cause", in the order of the files.
-func (r *Report) Problems() []string {
+// lines returns each problem as "file:line: key: cause", in the order of the files.
+func (r *report) lines() []string {
 	slices.SortStableFunc(r.problems, func(a, b problem) int {
 		return cmp.Or(cmp.Compare(a.file.order, b.file.order), cmp.Compare(a.line, b.line))
 	})
@@ -57,36 +57,12 @@ func (r *Report) Problems() []string {
 			text += ":" + strconv.Itoa(p.line)
 		}
 		if p.key != "" {
-			text += ": " + shorten(p.key)
+			text += ": " + parse.Shorten(p.key)
 		}
-		lines = append(lines, visible(text+": "+p.cause))
+		lines = append(lines, parse.Visible(text+": "+p.cause))
 	}
 	if r.overflow {
-		lines = append(lines, fmt.Sprintf("there are more problems than these first %d", MaxProblems))
+		lines = append(lines, fmt.Sprintf("there are more problems than these first %d", parse.MaxProblems))
 	}
 	return lines
-}
-
-// quote shows a user's text in a message.
-func quote(text string) string { return strconv.Quote(shorten(text)) }
-
-func shorten(text string) string {
-	const most = 120
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "..."
-}
-
-// visible keeps a problem to one line, and shows the characters that an editor does not.
-func visible(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
 }

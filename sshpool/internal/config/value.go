@@ -48,7 +48,7 @@ func (v *value) child(key string) *value {
 	return nil
 }
 
-// weight is how many values v counts as against [MaxValues].
+// weight is how many values v counts as against [maxValues].
 func (v *value) weight() int {
 	n := 1 + (len(v.key)+len(v.text))/bytesPerValue
 	for _, c := range v.children {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pool/pool/internal/parse"
 )
 
 // lineError is a problem that ends the reading of a file.
@@ -22,19 +24,19 @@ func (e *lineError) Error() string { return e.cause }
 // converter turns one file's YAML nodes into values.
 type converter struct {
 	file   *source
-	report *Report
+	report *report
 	// aliased holds the nodes that an alias refers to.
 	aliased map[*yaml.Node]bool
 }
 
-// parse returns a file's top-level value, without the keys that only hold anchors.
-func parse(data []byte, file *source, report *Report) (*value, error) {
+// parseYAML returns a file's top-level value, without the keys that only hold anchors.
+func parseYAML(data []byte, file *source, report *report) (*value, error) {
 	for _, mark := range []byte(marks) {
 		report.used.marks += bytes.Count(data, []byte{mark})
 	}
-	if report.used.marks > MaxMarks {
+	if report.used.marks > maxMarks {
 		return nil, &lineError{cause: fmt.Sprintf(
-			"the config is over the limit of %d punctuation marks (%s); name hosts by ranges such as gpu[01-04]", MaxMarks, marks)}
+			"the config is over the limit of %d punctuation marks (%s); name hosts by ranges such as gpu[01-04]", maxMarks, marks)}
 	}
 	top, err := onlyDocument(data)
 	if err != nil {
@@ -78,7 +80,7 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 func (c *converter) dropAnchorHolders(top *yaml.Node, root *value) {
 	holders := map[string]bool{}
 	for i := 0; i < len(top.Content); i += 2 {
-		if key := top.Content[i].Value; c.aliased[top.Content[i+1]] && !TopKeys.has(key) {
+		if key := top.Content[i].Value; c.aliased[top.Content[i+1]] && !topKeys.has(key) {
 			holders[key] = true
 		}
 	}
@@ -91,7 +93,7 @@ func (c *converter) dropAnchorHolders(top *yaml.Node, root *value) {
 	root.children = kept
 }
 
-// convert expands aliases as it goes. One that holds itself ends at [MaxDepth].
+// convert expands aliases as it goes. One that holds itself ends at [maxDepth].
 func (c *converter) convert(n *yaml.Node, key string, depth int) (*value, error) {
 	line := n.Line
 	if n.Kind == yaml.AliasNode {
@@ -99,14 +101,14 @@ func (c *converter) convert(n *yaml.Node, key string, depth int) (*value, error)
 		c.aliased[n] = true
 	}
 	switch {
-	case depth > MaxDepth:
-		return nil, &lineError{line, fmt.Sprintf("the nesting is deeper than the limit of %d levels, or an alias holds itself", MaxDepth)}
-	case len(n.Value) > MaxText || len(key) > MaxText:
-		return nil, &lineError{line, fmt.Sprintf("a value is longer than the limit of %d KiB", MaxText>>10)}
+	case depth > maxDepth:
+		return nil, &lineError{line, fmt.Sprintf("the nesting is deeper than the limit of %d levels, or an alias holds itself", maxDepth)}
+	case len(n.Value) > maxText || len(key) > maxText:
+		return nil, &lineError{line, fmt.Sprintf("a value is longer than the limit of %d KiB", maxText>>10)}
 	case !c.report.used.spend(1 + (len(key)+len(n.Value))/bytesPerValue):
 		return nil, &lineError{line, errTooManyValues.Error()}
 	case !strings.HasPrefix(n.Tag, "!!") || n.Tag == "!!binary":
-		c.report.add(c.file, line, key, fmt.Sprintf("YAML takes %s for a tag; put the value in quotes", quote(n.Tag)))
+		c.report.add(c.file, line, key, fmt.Sprintf("YAML takes %s for a tag; put the value in quotes", parse.Quote(n.Tag)))
 	}
 	v := &value{kind: scalar, key: key, text: n.Value, file: c.file, line: line}
 	switch {
@@ -135,8 +137,8 @@ func (c *converter) fillList(v *value, n *yaml.Node, depth int) error {
 }
 
 func (c *converter) fillMapping(v *value, n *yaml.Node, depth int) error {
-	if len(n.Content)/2 > MaxKeys {
-		return &lineError{n.Line, fmt.Sprintf("a mapping has more keys than the limit of %d", MaxKeys)}
+	if len(n.Content)/2 > maxKeys {
+		return &lineError{n.Line, fmt.Sprintf("a mapping has more keys than the limit of %d", maxKeys)}
 	}
 	lines := make(map[string]int, len(n.Content)/2)
 	v.children = make([]*value, 0, len(n.Content)/2)

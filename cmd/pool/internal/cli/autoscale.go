@@ -10,6 +10,7 @@ import (
 	"github.com/pool/pool/cmd/pool/internal/demand"
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -36,19 +37,19 @@ after --, WORKER is a name of your choice.`,
 pool autoscale render --max 8 --demand 'ls /shared/jobs | wc -l'`,
 	}
 	set := cmd.Flags()
-	set.Func("dask", "follow the Dask scheduler whose dashboard is at this `URL`", parsed(&scheduler, dask.New))
-	set.Func("demand", "follow the number of waiting and running tasks that this `SCRIPT` prints", parsed(&counted.Count, parseShell))
-	set.Func("per-node", "with --demand, a node is for `N` tasks (default 1)", parsed(&counted.PerNode, parsePositive))
-	set.Func("retire", "with --demand, this `SCRIPT` exits 0 if $POOL_NODE_ID may stop, and 1 if it is busy", parsed(&counted.Release, parseShell))
-	set.Func("max", "run at most `N` nodes", parsed(&policy.MaxNodes, parsePositive))
-	set.Func("min", "keep `N` nodes even when idle", parsed(&policy.MinNodes, parseCount))
-	set.Func("max-starting", "start at most `N` nodes at a time (default 8)", parsed(&policy.MaxStarting, parsePositive))
-	set.Func("max-starts", "give up after `N` starts in all", parsed(&policy.MaxStarts, parsePositive))
-	set.Func("idle", "stop a node that is not needed for this `DURATION` (default 1m)", parsed(&policy.IdleTimeout, parseTimeout))
-	set.Func("join-timeout", "replace a node that Dask does not list for this `DURATION` (default 2m)", parsed(&policy.JoinTimeout, parseTimeout))
+	set.Func("dask", "follow the Dask scheduler whose dashboard is at this `URL`", parse.Into(&scheduler, dask.New))
+	set.Func("demand", "follow the number of waiting and running tasks that this `SCRIPT` prints", parse.Into(&counted.Count, parse.Script))
+	set.Func("per-node", "with --demand, a node is for `N` tasks (default 1)", parse.Into(&counted.PerNode, parse.Positive))
+	set.Func("retire", "with --demand, this `SCRIPT` exits 0 if $POOL_NODE_ID may stop, and 1 if it is busy", parse.Into(&counted.Release, parse.Script))
+	set.Func("max", "run at most `N` nodes", parse.Into(&policy.MaxNodes, parse.Positive))
+	set.Func("min", "keep `N` nodes even when idle", parse.Into(&policy.MinNodes, parse.Count))
+	set.Func("max-starting", "start at most `N` nodes at a time (default 8)", parse.Into(&policy.MaxStarting, parse.Positive))
+	set.Func("max-starts", "give up after `N` starts in all", parse.Into(&policy.MaxStarts, parse.Positive))
+	set.Func("idle", "stop a node that is not needed for this `DURATION` (default 1m)", parse.Into(&policy.IdleTimeout, parse.Timeout))
+	set.Func("join-timeout", "replace a node that Dask does not list for this `DURATION` (default 2m)", parse.Into(&policy.JoinTimeout, parse.Timeout))
 	set.Func("adopt-timeout", "at first, start nothing for this `DURATION` while a host is silent; or none",
-		parsed(&policy.AdoptTimeout, orWord("none", -1, parseTimeout)))
-	set.Func("interval", "ask the queue once in this `DURATION` (default 1s)", parsed(&policy.Interval, parseTimeout))
+		parse.Into(&policy.AdoptTimeout, parse.OrWord("none", -1, parse.Timeout)))
+	set.Func("interval", "ask the queue once in this `DURATION` (default 1s)", parse.Into(&policy.Interval, parse.Timeout))
 	flags := a.addWorkerFlags(cmd)
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch own, _ := splitAtDash(cmd, args); {

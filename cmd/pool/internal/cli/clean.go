@@ -8,6 +8,7 @@ import (
 
 	"github.com/pool/pool/cmd/pool/internal/render"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -54,6 +55,6 @@ pool clean --all gpu03`,
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only list what would go")
 	cmd.Flags().BoolVar(&options.All, "all", false, "leave the hosts as they were found, with no agent; refused while nodes run")
 	a.addFilterFlags(cmd, &filter)
-	cmd.Flags().Func("older-than", "the nodes that ended at least this `DURATION` ago", parsed(&options.OlderThan, sshpool.ParseDuration))
+	cmd.Flags().Func("older-than", "the nodes that ended at least this `DURATION` ago", parse.Into(&options.OlderThan, parse.Duration))
 	return cmd
 }

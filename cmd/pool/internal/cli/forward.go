@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -23,7 +24,7 @@ func parsePortMapping(text string) (m portMapping, err error) {
 	if !both {
 		remote = local
 	}
-	port := orWord("auto", 0, parsePort)
+	port := parse.OrWord("auto", 0, parse.Port)
 	if m.remote, err = port(remote); err == nil && local != "0" {
 		m.local, err = port(local)
 	}

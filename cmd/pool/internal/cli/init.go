@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pool/pool/cmd/pool/internal/render"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -79,20 +80,36 @@ pool init --from hosts.txt --user lab`,
 	flags := cmd.Flags()
 	flags.StringVar(&from, "from", "", "read hosts from this `FILE`, one a line; - is stdin")
 	flags.StringVar(&config.SSH.User, "user", "", "log in as this `USER`")
-	flags.Func("key-file", "try this private key `FILE` first", parsed(&config.SSH.KeyFile, parseLocalPath))
-	flags.Func("known-hosts", "keep host keys in this `FILE`", parsed(&config.SSH.KnownHosts, parseLocalPath))
-	flags.Func("ssh-config", "read this ssh config `FILE`, or none", parsed(&config.SSH.Config, orWord("none", "none", parseLocalPath)))
-	flags.StringVar((*string)(&config.SSH.Transport), "transport", "", "use this `CLIENT`: builtin, or openssh for the system's ssh")
+	flags.Func("key-file", "try this private key `FILE` first", parse.Into(&config.SSH.KeyFile, parseLocalPath))
+	flags.Func("known-hosts", "keep host keys in this `FILE`", parse.Into(&config.SSH.KnownHosts, parseLocalPath))
+	flags.Func("ssh-config", "read this ssh config `FILE`, or none", parse.Into(&config.SSH.Config, parseSSHConfig))
+	flags.Func("transport", "use this `CLIENT`: builtin, or openssh for the system's ssh", parse.Into(&config.SSH.Transport, parseTransport))
 	flags.StringVar(&config.StateDir, "state-dir", "", "keep the ledger in this `DIR` on each host (default /var/tmp)")
 	return cmd
 }
 
 // parseLocalPath makes a path absolute, since the config would read it from its own folder.
 func parseLocalPath(text string) (string, error) {
-	if _, err := parseName(text); err != nil {
+	if _, err := parse.Name(text); err != nil {
 		return "", err
 	}
-	return filepath.Abs(expandHome(text))
+	return filepath.Abs(parse.ExpandHome(text))
+}
+
+// parseSSHConfig takes none in any letter case, but for one such as NONE that names a file here.
+func parseSSHConfig(text string) (string, error) {
+	_, err := os.Lstat(text)
+	if text == "none" || (parse.Is(text, "none") && err != nil) {
+		return "none", nil
+	}
+	return parseLocalPath(text)
+}
+
+func parseTransport(text string) (sshpool.Transport, error) {
+	if text == "" {
+		return "", nil
+	}
+	return parse.Choice[sshpool.Transport](string(sshpool.Builtin), string(sshpool.OpenSSH))(text)
 }
 
 // readHostFile skips blank lines and comments.

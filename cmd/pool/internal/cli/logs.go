@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -33,7 +34,7 @@ pool logs -f "$(pool start -- python train.py)"`,
 	}
 	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "go on until the node ends")
 	cmd.Flags().Func("tail", "begin with the last `N` lines", func(text string) error {
-		lines, err := parseCount(text)
+		lines, err := parse.Count(text)
 		options.Tail = &lines
 		return err
 	})

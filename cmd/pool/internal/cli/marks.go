@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -53,7 +54,7 @@ func (a *app) drainCommand() *cobra.Command {
 	cmd.Flags().StringVar(&reason, "reason", "", "show this `TEXT` in status and in refusals")
 	cmd.Flags().Func("after", "stop the nodes that are left after this `DURATION`; 0 is now", func(text string) (err error) {
 		// To the library, zero means never.
-		after, err = sshpool.ParseDuration(text)
+		after, err = parse.Duration(text)
 		after = max(after, time.Nanosecond)
 		return err
 	})

@@ -79,6 +79,7 @@ pool run --gpu 1 --file . -- python train.py`,
 	flags.StringArrayVarP(&a.hostLists, "hosts", "H", nil, "use only these `HOSTS`, in the config or not: 'gpu[01-04],ann@big'")
 	flags.StringVar(&a.owner, "owner", "", "act for this owner `NAME` (default: $POOL_OWNER, the config, your user name)")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show what is being tried")
+	widenSwitches(flags)
 	completeFlag(root, "hosts", a.completeHosts)
 
 	addGroup(root, "Look", a.statusCommand(), a.psCommand(), a.logsCommand(), a.serveCommand())
@@ -94,6 +95,7 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
 	for _, cmd := range commands {
 		cmd.GroupID = title
+		widenSwitches(cmd.Flags())
 		root.AddCommand(cmd)
 	}
 }

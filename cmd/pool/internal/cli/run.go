@@ -19,6 +19,7 @@ import (
 	"github.com/pool/pool/cmd/pool/internal/render"
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -94,7 +95,7 @@ func parseFetch(text string) (sshpool.Fetch, error) {
 	if path == "" {
 		return sshpool.Fetch{}, errors.New("it needs a path")
 	}
-	return sshpool.Fetch{Path: path, Dest: expandHome(dest)}, nil
+	return sshpool.Fetch{Path: path, Dest: parse.ExpandHome(dest)}, nil
 }
 
 func (f runFlags) check(w deploy.Worker) error {
@@ -148,7 +149,7 @@ func (r *run) attend(ctx context.Context) error {
 	if r.tty {
 		options.Terminal, options.Resize = screen.size(), screen.followSize(serving, &r.tasks)
 		if kind := os.Getenv("TERM"); kind != "" && r.worker.Env["TERM"] == "" {
-			pair{"TERM", kind}.addTo(&r.worker.Env)
+			r.worker.Env = parse.WithPair(r.worker.Env, "TERM", kind)
 		}
 	}
 	options.Ready = func(nodes []elastic.Node) {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -26,8 +27,8 @@ With a command after --, WORKER is a name of your choice.`,
 pool scale dask --total-cpu 200 --cpu 4-32 --keep
 pool scale render 4 --gpu 1 -- ./render-worker`,
 	}
-	cmd.Flags().Func("total-cpu", "hold `N` CPUs in all, in place of a number of nodes", parsed(&target.CPU, parseCount))
-	cmd.Flags().Func("total-gpu", "hold `N` GPUs in all, in place of a number of nodes", parsed(&target.GPU, parseCount))
+	cmd.Flags().Func("total-cpu", "hold `N` CPUs in all, in place of a number of nodes", parse.Into(&target.CPU, parse.Count))
+	cmd.Flags().Func("total-gpu", "hold `N` GPUs in all, in place of a number of nodes", parse.Into(&target.GPU, parse.Count))
 	cmd.Flags().BoolVar(&keep, "keep", false, "stay, and replace nodes that end; Ctrl-C leaves them running")
 	cmd.Flags().BoolVar(&target.Force, "force", false, "grow even though a host that may hold nodes does not answer")
 	flags := a.addWorkerFlags(cmd)
@@ -43,7 +44,7 @@ pool scale render 4 --gpu 1 -- ./render-worker`,
 			return usagef("give a worker and one target: a number of nodes, --total-cpu or --total-gpu")
 		}
 		if count == 2 {
-			target.Nodes, err = parseCount(own[1])
+			target.Nodes, err = parse.Count(own[1])
 		}
 		return err
 	}

@@ -7,19 +7,16 @@ import (
 
 	"github.com/pool/pool/cmd/pool/internal/render"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
 // addFilterFlags adds the flags that pick nodes by what they are.
 func (a *app) addFilterFlags(cmd *cobra.Command, filter *sshpool.Filter) {
 	flags := cmd.Flags()
-	flags.Func("worker", "the nodes of the worker `NAME`", parsed(&filter.Worker, parseName))
-	flags.Func("tag", "the nodes with the tag `K=V`", func(text string) error {
-		tag, err := parsePair(text)
-		tag.addTo(&filter.Tags)
-		return err
-	})
-	flags.Func("host", "the nodes on these `HOSTS`", appendHosts(&filter.Hosts))
+	flags.Func("worker", "the nodes of the worker `NAME`", parse.Into(&filter.Worker, parse.Name))
+	flags.Func("tag", "the nodes with the tag `K=V`", parse.AddPair(&filter.Tags))
+	flags.Func("host", "the nodes on these `HOSTS`", parse.AddHostNames(&filter.Hosts))
 	completeFlag(cmd, "worker", a.completeWorkers)
 	completeFlag(cmd, "host", a.completeHosts)
 }

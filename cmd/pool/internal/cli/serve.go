@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pool/pool/cmd/pool/internal/web"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -24,11 +26,11 @@ func parseListenAddress(text string) (string, error) {
 	switch {
 	case err != nil:
 		return "", errors.New("write PORT or ADDRESS:PORT, as in 0.0.0.0:7665 or [::1]:7665")
-	case port == "auto" || port == "0":
+	case parse.Is(port, "auto") || port == "0":
 		return net.JoinHostPort(host, "0"), nil
 	}
-	_, err = parsePort(port)
-	return text, err
+	number, err := parse.Port(port)
+	return net.JoinHostPort(host, strconv.Itoa(number)), err
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -54,9 +56,9 @@ pool serve --listen 0.0.0.0:7665 --allow-host pool.lab.example`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.Func("listen", "listen on this `[ADDRESS:]PORT` (default "+address+")", parsed(&address, parseListenAddress))
+	flags.Func("listen", "listen on this `[ADDRESS:]PORT` (default "+address+")", parse.Into(&address, parseListenAddress))
 	flags.StringArrayVar(&server.Names, "allow-host", nil, "also answer to this DNS `NAME`")
-	flags.Func("interval", "ask the hosts again after this `DURATION` (default 5s)", parsed(&server.Interval, parseTimeout))
+	flags.Func("interval", "ask the hosts again after this `DURATION` (default 5s)", parse.Into(&server.Interval, parse.Timeout))
 	return cmd
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pool/pool/cmd/pool/internal/render"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -44,7 +45,7 @@ pool -H 'gpu[01-04]' status --json`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON; with --watch, one line each time")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "redraw until Ctrl-C")
-	cmd.Flags().Func("interval", "with --watch, ask again after this `DURATION` (default 2s)", parsed(&interval, parseTimeout))
+	cmd.Flags().Func("interval", "with --watch, ask again after this `DURATION` (default 2s)", parse.Into(&interval, parse.Timeout))
 	return cmd
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -23,7 +24,7 @@ pool stop --worker dask --grace 1m
 pool stop --all`,
 	}
 	selector := a.addSelector(cmd)
-	cmd.Flags().Func("grace", "allow this `DURATION` between TERM and KILL (default: each node's own)", parsed(&options.Grace, parseGrace))
+	cmd.Flags().Func("grace", "allow this `DURATION` between TERM and KILL (default: each node's own)", parse.Into(&options.Grace, parse.Grace))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
 			if len(args) > 0 {

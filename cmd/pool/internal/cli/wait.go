@@ -12,6 +12,7 @@ import (
 
 	"github.com/pool/pool/cmd/pool/internal/render"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -61,8 +62,8 @@ pool wait --worker sweep && echo all done
 pool wait --worker sweep --since 12h --timeout 10m --json`,
 	}
 	w := &waiter{app: a, selector: a.addSelector(cmd)}
-	cmd.Flags().Func("since", "count all that ended after this `TIME`: 2h, or 2030-01-31T09:00", parsed(&w.selector.filter.Since, parseMoment))
-	cmd.Flags().Func("timeout", "give up after this `DURATION`; the nodes run on", parsed(&w.timeout, parseTimeout))
+	cmd.Flags().Func("since", "count all that ended after this `TIME`: 2h, or 2030-01-31T09:00", parse.Into(&w.selector.filter.Since, parseMoment))
+	cmd.Flags().Func("timeout", "give up after this `DURATION`; the nodes run on", parse.Into(&w.timeout, parse.Timeout))
 	cmd.Flags().BoolVar(&w.asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error { return w.run(ctx, pool, nodeIDs(args)) })

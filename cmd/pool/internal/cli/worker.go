@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -37,8 +38,8 @@ func (f *workerFlags) workerOf(cmd *cobra.Command, args []string, workers map[st
 
 // apply lays the flags and a CMD over a worker from the file.
 func (f *workerFlags) apply(w deploy.Worker, command []string, workers map[string]deploy.Worker) (deploy.Worker, error) {
-	for _, edit := range f.edits {
-		edit(&w)
+	if err := f.setOn(&w); err != nil {
+		return w, err
 	}
 	if len(command) > 0 {
 		if f.set.Changed("command") {
@@ -49,18 +50,11 @@ func (f *workerFlags) apply(w deploy.Worker, command []string, workers map[strin
 	if len(w.Command) == 0 && len(w.Programs) == 0 {
 		return w, usagef("there is nothing to run: name a worker, or give a command after --%s", listWorkers(workers))
 	}
-	if f.hosts != nil {
-		w.Request.Hosts = f.hosts
-	}
-	if f.excludes != nil && len(w.Files) == 0 {
+	if f.set.Changed("exclude") && len(w.Files) == 0 {
 		return w, usagef("--exclude needs a --file")
 	}
-	w.Files = slices.Clone(w.Files)
-	for i, file := range w.Files {
-		w.Files[i].Exclude = slices.Concat(file.Exclude, f.excludes)
-	}
-	if f.leader != "" {
-		leader, err := findWorker(workers, f.leader)
+	if f.set.Changed("leader") {
+		leader, err := findWorker(workers, w.Leader.Name)
 		if err != nil {
 			return w, usagef("--leader: %w", err)
 		}
@@ -108,8 +102,8 @@ func listWorkers(workers map[string]deploy.Worker) string {
 // addStartFlags adds the flags that start and run share, beyond the worker's own.
 func addStartFlags(cmd *cobra.Command, options *sshpool.StartOptions) {
 	flags := cmd.Flags()
-	flags.FuncP("count", "n", "start `N` nodes, all or none (default 1)", parsed(&options.Count, parsePositive))
-	flags.Func("per-host", "put at most `N` of them on a host", parsed(&options.PerHost, parsePositive))
-	flags.Func("same", "put them on hosts with one value of this `LABEL`", parsed(&options.Same, parseName))
-	flags.Func("wait", "wait this `DURATION` for room", parsed(&options.Wait, sshpool.ParseDuration))
+	flags.FuncP("count", "n", "start `N` nodes, all or none (default 1)", parse.Into(&options.Count, parse.Positive))
+	flags.Func("per-host", "put at most `N` of them on a host", parse.Into(&options.PerHost, parse.Positive))
+	flags.Func("same", "put them on hosts with one value of this `LABEL`", parse.Into(&options.Same, parse.Name))
+	flags.Func("wait", "wait this `DURATION` for room", parse.Into(&options.Wait, parse.Duration))
 }

@@ -1,16 +1,21 @@
 package cli
 
 import (
-	"reflect"
+	"os"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/internal/workerkey"
+	"github.com/pool/pool/sshpool"
 )
 
 func parseWorker(t *testing.T, workers map[string]deploy.Worker, args ...string) (deploy.Worker, *workerFlags) {
@@ -23,7 +28,7 @@ func parseWorker(t *testing.T, workers map[string]deploy.Worker, args ...string)
 	return w, flags
 }
 
-func TestEveryFieldOfAWorkerHasAFlag(t *testing.T) {
+func TestFlagsOfEachFormMakeAWorker(t *testing.T) {
 	t.Setenv("PASSED", "on")
 	t.Setenv("HOME", "/home/ann")
 	head := deploy.Worker{Name: "head", Command: []string{"head"}}
@@ -52,12 +57,6 @@ func TestEveryFieldOfAWorkerHasAFlag(t *testing.T) {
 		Restart: deploy.RestartOnFailure, MaxRestarts: 9, Grace: deploy.NoGrace, Time: 24 * time.Hour, Lease: deploy.NoLease,
 		Leader: &head, Enforce: true, Preemptible: true,
 	}, w)
-
-	for _, value := range []reflect.Value{reflect.ValueOf(w), reflect.ValueOf(w.Request)} {
-		for field, v := range value.Fields() {
-			assert.False(t, v.IsZero(), "no flag above sets %s", field.Name)
-		}
-	}
 }
 
 func TestFlagsWinOverTheFileAndLeaveTheRest(t *testing.T) {
@@ -90,10 +89,87 @@ func TestOnlyTheFlagGivesADetachedWorkerALease(t *testing.T) {
 	}
 }
 
-func TestAFileWithAColonInItsNameIsNotSplit(t *testing.T) {
+// Each text is tried on every key, so that a key which is added later is tried as well.
+var spellings = []string{
+	"0", "1", "2", "010", "+3", "4.0", " 5 ", "-1", "65536", "2-8", "2 - 8", "64G", "64 gib", "1.5T", "0s", "90s", "1h 30m", "2d12h",
+	"true", "False", "YES", "no", "On", "off", "y", "N", "t", "F", "auto", "Auto", "none", "NONE", "never", "Never", "Always",
+	"On-Failure", "port", "PORT", "head", "a,a", "g[1-2],u@h:2201", "make a, b", "/abs/path", "m:1",
+}
+
+func TestAFlagTakesEverySpellingOfItsKeyWithTheSameResult(t *testing.T) {
 	d := newDesk(t)
-	d.write("12:30.log", "")
-	file, err := parseFile(d.path("12:30.log"))
+	load := func(keys string) (map[string]deploy.Worker, error) {
+		d.write("pool.yaml", "workers: {head: {command: x}, w: {<<: {command: [x], gpu: 1, port: 1, master: 'm:1'}, "+keys+"}}")
+		config, err := sshpool.LoadConfig(d.path("pool.yaml"))
+		return config.Workers, err
+	}
+	base, err := load("")
 	require.NoError(t, err)
-	assert.Equal(t, deploy.File{Path: d.path("12:30.log")}, file)
+	for _, key := range workerkey.Table(new(deploy.Worker)) {
+		// These are mappings in the file, which no single text spells.
+		if key.Name == "" || slices.Contains([]string{"pairs", "programs", "secrets"}, key.Form) {
+			continue
+		}
+		taken := 0
+		for _, text := range spellings {
+			// A relative path starts at the file in one case, and at the current folder in the other.
+			if key.Form == "files" && text[0] != '/' {
+				continue
+			}
+			fromFile, err := load(key.Name + ": " + strconv.Quote(text))
+			if err != nil {
+				continue
+			}
+			taken++
+			want := fromFile["w"]
+			if key.Name == "login_shell" {
+				want.NoLoginShell = !want.NoLoginShell
+			}
+			fromFlag, _ := parseWorker(t, base, "w", "--"+key.FlagName()+"="+text)
+			assert.Equal(t, want, fromFlag, "%s: %q", key.Name, text)
+		}
+		assert.NotZero(t, taken, "no spelling suits %s", key.Name)
+	}
+}
+
+func TestEverySwitchTakesTheWordsOfTheFile(t *testing.T) {
+	root := (&app{}).rootCommand()
+	switches := 0
+	for _, cmd := range root.Commands() {
+		require.NoError(t, cmd.ParseFlags(nil)) // This adds the global flags.
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.NoOptDefVal == "" {
+				return
+			}
+			switches++
+			for _, text := range []string{"yes", "Off", "t", "FALSE", "1"} {
+				assert.NoError(t, flag.Value.Set(text), "%s --%s=%s", cmd.Name(), flag.Name, text)
+			}
+			assert.Error(t, flag.Value.Set("maybe"), flag.Name)
+		})
+	}
+	assert.NotZero(t, switches)
+	require.NoError(t, root.ParseFlags([]string{"--verbose=no"}))
+	assert.Equal(t, "false", root.Flag("verbose").Value.String())
+}
+
+func TestOtherFlagsTakeTheirWordsInAnyCase(t *testing.T) {
+	t.Chdir(t.TempDir())
+	address, err := parseListenAddress("AUTO")
+	require.NoError(t, err)
+	assert.Equal(t, "127.0.0.1:0", address)
+	mapping, err := parsePortMapping("Auto:80")
+	require.NoError(t, err)
+	assert.Equal(t, portMapping{remote: 80}, mapping)
+	transport, err := parseTransport("OpenSSH")
+	require.NoError(t, err)
+	assert.Equal(t, sshpool.OpenSSH, transport)
+	path, err := parseSSHConfig("None")
+	require.NoError(t, err)
+	assert.Equal(t, "none", path)
+
+	require.NoError(t, os.WriteFile("None", nil, 0o600))
+	path, err = parseSSHConfig("None")
+	require.NoError(t, err)
+	assert.FileExists(t, path)
 }

@@ -20,6 +20,8 @@ func yamlText(text string) string {
 	return text
 }
 
+type pair struct{ key, value string }
+
 // yamlKeys writes a line for each key that has a value.
 func yamlKeys(indent string, keys ...pair) string {
 	var text string

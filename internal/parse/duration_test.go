@@ -1,4 +1,4 @@
-package config
+package parse
 
 import (
 	"fmt"
@@ -15,7 +15,7 @@ func TestDurationsTakeDaysAndSpaces(t *testing.T) {
 		"0": 0, "0s": 0, "500ms": 500 * time.Millisecond, "10 s": 10 * time.Second, "1h 30m": 90 * time.Minute,
 		"2d": 48 * time.Hour, "1.5d": 36 * time.Hour, ".5d": 12 * time.Hour, "2d12h": 60 * time.Hour,
 	} {
-		got, err := ParseDuration(text)
+		got, err := Duration(text)
 		assert.NoError(t, err)
 		assert.Equal(t, want, got, text)
 	}
@@ -27,7 +27,7 @@ func TestBadDurationsSayWhy(t *testing.T) {
 		"1 0s": "not a duration", "01:30:00": "not a duration", "1d-1h": "not a duration", "1h30": "not a duration",
 		"200000d": "too long", "106751d24h": "too long", "9999999999h": "too long",
 	} {
-		_, err := ParseDuration(text)
+		_, err := Duration(text)
 		assert.ErrorContains(t, err, want, text)
 	}
 }
@@ -36,7 +36,7 @@ func TestDaysAddToGosDurations(t *testing.T) {
 	checkSeeded(t, func(t *rapid.T) {
 		days := rapid.IntRange(0, 10000).Draw(t, "days")
 		rest := time.Duration(rapid.Int64Range(0, 1e15).Draw(t, "rest"))
-		got, err := ParseDuration(fmt.Sprintf("%dd%v", days, rest))
+		got, err := Duration(fmt.Sprintf("%dd%v", days, rest))
 		require.NoError(t, err)
 		require.Equal(t, time.Duration(days)*24*time.Hour+rest, got)
 	})

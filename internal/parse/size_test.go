@@ -1,4 +1,4 @@
-package config
+package parse
 
 import (
 	"strconv"
@@ -13,7 +13,7 @@ import (
 
 func TestEveryUnitIsBinaryAndABareNumberIsMiB(t *testing.T) {
 	for _, text := range []string{"64G", "64 GB", "64gib", "64Gi", " 64  g ", "64\u00a0GiB", "65536", "065536", "65536.0", "0.0625T", "68719476736B"} {
-		size, err := ParseSize(text)
+		size, err := Size(text)
 		assert.NoError(t, err)
 		assert.Equal(t, 64*elastic.GiB, size, text)
 	}
@@ -27,7 +27,7 @@ func TestBadSizesSayWhy(t *testing.T) {
 		"8388608T": "larger than the limit", "99999999999999999999999G": "larger than the limit",
 		"68719476736": "a bare number is MiB",
 	} {
-		_, err := ParseSize(text)
+		_, err := Size(text)
 		assert.ErrorContains(t, err, want, text)
 	}
 }
@@ -39,7 +39,7 @@ func TestASizeIsItsNumberTimesItsUnit(t *testing.T) {
 		unit := rapid.SampledFrom([]string{"KMGT", "kmgt"}).Draw(t, "letters")[power : power+1]
 		space := rapid.SampledFrom([]string{"", " "}).Draw(t, "space")
 		ending := rapid.SampledFrom([]string{"", "B", "b", "i", "iB"}).Draw(t, "ending")
-		size, err := ParseSize(strconv.Itoa(n) + space + unit + ending)
+		size, err := Size(strconv.Itoa(n) + space + unit + ending)
 		require.NoError(t, err)
 		require.Equal(t, elastic.Bytes(n)*elastic.KiB<<(10*power), size)
 	})
@@ -50,12 +50,12 @@ func FuzzSizes(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		size, err := ParseSize(text)
+		size, err := Size(text)
 		if err != nil {
 			return
 		}
 		require.True(t, 0 <= size && size <= MaxSize, size)
-		again, err := ParseSize(size.String())
+		again, err := Size(size.String())
 		require.NoError(t, err)
 		require.InDelta(t, float64(size), float64(again), float64(size)*0.05+1)
 	})

@@ -1,4 +1,4 @@
-package config
+package parse
 
 import (
 	"testing"
@@ -8,7 +8,7 @@ import (
 
 func TestCPUIsANumberOrARange(t *testing.T) {
 	for text, want := range map[string][2]int{"2": {2, 0}, "010": {10, 0}, "2-8": {2, 8}, "2 - 8": {2, 8}, "4-4": {4, 4}} {
-		least, most, err := ParseCPU(text)
+		least, most, err := CPU(text)
 		assert.NoError(t, err)
 		assert.Equal(t, want, [2]int{least, most}, text)
 	}
@@ -16,7 +16,7 @@ func TestCPUIsANumberOrARange(t *testing.T) {
 		"": "neither", "-2": "neither", "2-": "neither", "1.5": "neither", "2--8": "neither", "99999999999": "neither",
 		"0": "at least one", "0-4": "at least one", "8-2": "backwards",
 	} {
-		_, _, err := ParseCPU(text)
+		_, _, err := CPU(text)
 		assert.ErrorContains(t, err, want, text)
 	}
 }

@@ -1,10 +1,8 @@
-package config
+package parse
 
 import (
 	"cmp"
 	"fmt"
-	"math/rand/v2"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -26,7 +24,7 @@ func TestRangesExpandAsSlurmWritesThem(t *testing.T) {
 		" a, b[1,2] ,,c,":   "a b1 b2 c",
 		"[::1]:[2201-2202]": "[::1]:2201 [::1]:2202",
 	} {
-		names, _, errs := expandList(text)
+		names, errs := Ranges(text)
 		assert.Empty(t, errs, text)
 		assert.Equal(t, strings.Fields(want), names, text)
 	}
@@ -48,7 +46,7 @@ func TestBadRangesSayWhy(t *testing.T) {
 		"a[1-15000],b[1-15000]":     "limit of 20000",
 		strings.Repeat("n", 600):    "too long",
 	} {
-		names, _, errs := expandList(text)
+		names, errs := Ranges(text)
 		assert.Empty(t, names, text)
 		if assert.Len(t, errs, 1, text) {
 			assert.ErrorContains(t, errs[0], want)
@@ -65,21 +63,10 @@ func TestARangeNamesEachNumberAtItsWidth(t *testing.T) {
 		for n := first; n <= last; n++ {
 			want = append(want, fmt.Sprintf("n%0*d.lab", width, n))
 		}
-		names, _, errs := expandList(fmt.Sprintf("n[%0*d-%0*d].lab", width, first, width, last))
+		names, errs := Ranges(fmt.Sprintf("n[%0*d-%0*d].lab", width, first, width, last))
 		require.Empty(t, errs)
 		require.Equal(t, want, names)
 	})
-}
-
-// checkSeeded runs a property on the same cases each time, so that a failure repeats.
-func checkSeeded(t *testing.T, property func(*rapid.T)) {
-	t.Helper()
-	random := rand.NewChaCha8([32]byte{'p', 'o', 'o', 'l'})
-	for i := range 100 {
-		choices := make([]byte, 16<<10)
-		_, _ = random.Read(choices)
-		t.Run(strconv.Itoa(i), func(t *testing.T) { rapid.MakeFuzz(property)(t, choices) })
-	}
 }
 
 func FuzzRanges(f *testing.F) {
@@ -87,7 +74,7 @@ func FuzzRanges(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		targets, problems := ParseTargets(text)
+		targets, problems := Hosts(text)
 		require.LessOrEqual(t, len(targets), MaxHosts)
 		require.NotZero(t, len(targets)+len(problems))
 		for _, target := range targets[:min(len(targets), 50)] {

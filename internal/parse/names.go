@@ -1,4 +1,4 @@
-package config
+package parse
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 )
+
+const maxNameBytes = 255
 
 // shellSigns are refused by OpenSSH in a host or user, since a ProxyCommand would hand
 // them to a shell.
@@ -20,10 +22,10 @@ func CheckName(name string) error { return checkWord("a host's name", name, " :/
 func CheckHostname(host string) error {
 	if _, ok := ipv6(host); !ok {
 		if strings.ContainsAny(host, "[]{}") {
-			return fmt.Errorf("%s is not a hostname; a range is numbers in brackets, as in gpu[01-04,07]", quote(host))
+			return fmt.Errorf("%s is not a hostname; a range is numbers in brackets, as in gpu[01-04,07]", Quote(host))
 		}
 		if strings.ContainsAny(host, ":@") {
-			return fmt.Errorf("%s is not a hostname or an address; the user and the port have keys of their own", quote(host))
+			return fmt.Errorf("%s is not a hostname or an address; the user and the port have keys of their own", Quote(host))
 		}
 	}
 	return checkWord("a hostname", host, shellSigns+` $\,/*?#=`)
@@ -36,7 +38,7 @@ func CheckUser(user string) error {
 		return errors.New("a user name cannot hold ':'; pool takes no passwords, so log in with a key")
 	}
 	if strings.Contains(user, " -") || strings.HasSuffix(user, `\`) {
-		return fmt.Errorf("ssh refuses the user name %s", quote(user))
+		return fmt.Errorf("ssh refuses the user name %s", Quote(user))
 	}
 	return checkWord("a user name", user, shellSigns)
 }
@@ -44,10 +46,10 @@ func CheckUser(user string) error {
 // CheckDir says why a text cannot be a folder on a host.
 func CheckDir(dir string) error {
 	if strings.ContainsFunc(dir, unicode.IsControl) {
-		return fmt.Errorf("%s holds a control character", quote(dir))
+		return fmt.Errorf("%s holds a control character", Quote(dir))
 	}
 	if dir != "~" && !strings.HasPrefix(dir, "/") && !strings.HasPrefix(dir, "~/") {
-		return fmt.Errorf("%s must begin with / or ~/; no variable is expanded in it", quote(dir))
+		return fmt.Errorf("%s must begin with / or ~/; no variable is expanded in it", Quote(dir))
 	}
 	return nil
 }
@@ -55,7 +57,7 @@ func CheckDir(dir string) error {
 // CheckLine says why a text is not one short line, as owners and labels must be.
 func CheckLine(text string) error {
 	if len(text) > maxNameBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return fmt.Errorf("%s is not one line of at most %d bytes", quote(text), maxNameBytes)
+		return fmt.Errorf("%s is not one line of at most %d bytes", Quote(text), maxNameBytes)
 	}
 	return nil
 }
@@ -65,13 +67,13 @@ func checkWord(what, word, refused string) error {
 	case word == "":
 		return fmt.Errorf("%s cannot be empty", what)
 	case len(word) > maxNameBytes:
-		return fmt.Errorf("%s cannot be longer than %d bytes, as %s is", what, maxNameBytes, quote(word))
+		return fmt.Errorf("%s cannot be longer than %d bytes, as %s is", what, maxNameBytes, Quote(word))
 	case word[0] == '-':
-		return fmt.Errorf("%s cannot begin with '-', as %s does", what, quote(word))
+		return fmt.Errorf("%s cannot begin with '-', as %s does", what, Quote(word))
 	}
 	for _, r := range word {
 		if !unicode.IsPrint(r) || r == utf8.RuneError || strings.ContainsRune(refused, r) {
-			return fmt.Errorf("%s cannot hold %q, as %s does", what, r, quote(word))
+			return fmt.Errorf("%s cannot hold %q, as %s does", what, r, Quote(word))
 		}
 	}
 	return nil

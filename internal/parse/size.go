@@ -1,4 +1,4 @@
-package config
+package parse
 
 import (
 	"fmt"
@@ -16,21 +16,21 @@ const MaxSize = 16 << 50
 
 var sizeForm = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+)\pZ*(?:([kKmMgGtTpP])[iI]?[bB]?|([bB]))?$`)
 
-// ParseSize reads "64G", "64 GB", "64gib" or "1.5T". Every unit is binary, and a bare
+// Size reads "64G", "64 GB", "64gib" or "1.5T". Every unit is binary, and a bare
 // number is MiB.
-func ParseSize(text string) (elastic.Bytes, error) {
+func Size(text string) (elastic.Bytes, error) {
 	unsigned, negative := strings.CutPrefix(strings.TrimSpace(text), "-")
 	match := sizeForm.FindStringSubmatch(unsigned)
 	if match == nil {
-		return 0, fmt.Errorf("%s is not a size; write it as in 512MiB, 64G or 1.5T", quote(text))
+		return 0, fmt.Errorf("%s is not a size; write it as in 512MiB, 64G or 1.5T", Quote(text))
 	}
 	if negative {
-		return 0, fmt.Errorf("%s is negative", quote(text))
+		return 0, fmt.Errorf("%s is negative", Quote(text))
 	}
 	number, unit, note := match[1], match[2]+match[3], ""
 	if unit == "" {
 		if strings.Contains(strings.TrimSuffix(number, ".0"), ".") {
-			return 0, fmt.Errorf("%s needs a unit, as in 1.5G: a bare number is whole MiB", quote(text))
+			return 0, fmt.Errorf("%s needs a unit, as in 1.5G: a bare number is whole MiB", Quote(text))
 		}
 		unit, note = "M", " (a bare number is MiB)"
 	}
@@ -40,7 +40,7 @@ func ParseSize(text string) (elastic.Bytes, error) {
 		return 0, err
 	}
 	if amount, err := strconv.ParseFloat(number, 64); err != nil || amount*float64(one) > MaxSize {
-		return 0, fmt.Errorf("%s is larger than the limit of %v%s", quote(text), elastic.Bytes(MaxSize), note)
+		return 0, fmt.Errorf("%s is larger than the limit of %v%s", Quote(text), elastic.Bytes(MaxSize), note)
 	}
 	size, err := units.RAMInBytes(number + unit)
 	return elastic.Bytes(size), err

@@ -1,4 +1,4 @@
-package config
+package parse
 
 import (
 	"fmt"
@@ -6,8 +6,17 @@ import (
 	"strings"
 )
 
-// maxPatternBytes leaves room for a long list of numbers between brackets.
-const maxPatternBytes = 4096
+const (
+	// MaxHosts bounds the hosts, and the names in any one list.
+	MaxHosts = 20_000
+	// MaxProblems bounds the problems that one error lists.
+	MaxProblems = 1000
+	// maxPatternBytes leaves room for a long list of numbers between brackets.
+	maxPatternBytes = 4096
+)
+
+// ErrTooManyHosts is the refusal of more than [MaxHosts].
+var ErrTooManyHosts = fmt.Errorf("there are more hosts than the limit of %d", MaxHosts)
 
 // pattern is a name with ranges in it, parsed but not expanded, so that its cost is known
 // before it is paid. texts[i] comes before ranges[i], and one more text ends it.
@@ -45,7 +54,7 @@ func splitList(text string) []string {
 // those of an IPv6 address do, are left in the names.
 func parsePattern(text string) (pattern, error) {
 	if len(text) > maxPatternBytes {
-		return pattern{}, fmt.Errorf("%s is longer than the limit of %d bytes", quote(text), maxPatternBytes)
+		return pattern{}, fmt.Errorf("%s is longer than the limit of %d bytes", Quote(text), maxPatternBytes)
 	}
 	p := pattern{count: 1}
 	pending, rest := "", text
@@ -53,7 +62,7 @@ func parsePattern(text string) (pattern, error) {
 		before, after, opened := strings.Cut(rest, "[")
 		body, tail, closed := strings.Cut(after, "]")
 		if strings.Contains(before, "]") || strings.Contains(body, "[") || opened != closed {
-			return pattern{}, fmt.Errorf("the brackets in %s do not pair up", quote(text))
+			return pattern{}, fmt.Errorf("the brackets in %s do not pair up", Quote(text))
 		}
 		pending, rest = pending+before, tail
 		if !opened {
@@ -64,13 +73,13 @@ func parsePattern(text string) (pattern, error) {
 			continue
 		}
 		if err := p.addRange(pending, body); err != nil {
-			return pattern{}, fmt.Errorf("in %s, %w", quote(text), err)
+			return pattern{}, fmt.Errorf("in %s, %w", Quote(text), err)
 		}
 		pending = ""
 	}
 	p.texts = append(p.texts, pending)
 	if p.longest += len(pending); p.longest > 2*maxNameBytes {
-		return pattern{}, fmt.Errorf("%s is too long for a host", quote(text))
+		return pattern{}, fmt.Errorf("%s is too long for a host", Quote(text))
 	}
 	return p, nil
 }
@@ -86,7 +95,7 @@ func (p *pattern) addRange(before, body string) error {
 		spans = append(spans, s)
 		widest = max(widest, s.width, len(strconv.Itoa(s.last)))
 		if count += min(s.last-s.first, MaxHosts) + 1; count*p.count > MaxHosts {
-			return errTooManyHosts
+			return ErrTooManyHosts
 		}
 	}
 	p.texts, p.ranges = append(p.texts, before), append(p.ranges, spans)
@@ -105,17 +114,14 @@ func parseSpan(item string) (span, error) {
 	last, lastErr := strconv.ParseUint(high, 10, 62)
 	switch {
 	case firstErr != nil || lastErr != nil:
-		return span{}, fmt.Errorf("%s is neither a number nor a range such as 01-04", quote(item))
+		return span{}, fmt.Errorf("%s is neither a number nor a range such as 01-04", Quote(item))
 	case last < first:
-		return span{}, fmt.Errorf("the range %s runs backwards", shorten(item))
+		return span{}, fmt.Errorf("the range %s runs backwards", Shorten(item))
 	case high[0] == '0' && len(high) != len(low):
-		return span{}, fmt.Errorf("the ends of %s are padded with zeros to different widths", shorten(item))
+		return span{}, fmt.Errorf("the ends of %s are padded with zeros to different widths", Shorten(item))
 	}
 	return span{int(first), int(last), len(low)}, nil
 }
-
-// weight is how many values the names count as against [MaxValues].
-func (p pattern) weight() int { return p.count * (1 + p.longest/bytesPerValue) }
 
 // names expands the pattern. The last range runs fastest.
 func (p pattern) names() []string {
@@ -142,8 +148,8 @@ func (p pattern) names() []string {
 	return names
 }
 
-// expandList returns the names in a comma-separated list of patterns, and their weight.
-func expandList(text string) (names []string, weight int, errs []error) {
+// Ranges returns the names in a comma-separated list of patterns.
+func Ranges(text string) (names []string, errs []error) {
 	var patterns []pattern
 	count := 0
 	for _, item := range splitList(text) {
@@ -155,29 +161,12 @@ func expandList(text string) (names []string, weight int, errs []error) {
 			continue
 		}
 		if count += p.count; count > MaxHosts {
-			return nil, 0, append(errs, errTooManyHosts)
+			return nil, append(errs, ErrTooManyHosts)
 		}
 		patterns = append(patterns, p)
 	}
 	for _, p := range patterns {
-		names, weight = append(names, p.names()...), weight+p.weight()
+		names = append(names, p.names()...)
 	}
-	return names, weight, errs
-}
-
-// names reads a single value as a list of patterns.
-func (f Field) names() []string {
-	text := f.Text()
-	// A list costs its reading even if it then fails.
-	if !f.spend(strings.Count(text, ",")) {
-		return nil
-	}
-	names, weight, errs := expandList(text)
-	for _, err := range errs {
-		f.Errorf("%v", err)
-	}
-	if !f.spend(weight) {
-		return nil
-	}
-	return names
+	return names, errs
 }
