@@ -15,7 +15,7 @@ import (
 
 // The module files have other names because a folder with a go.mod cannot be embedded.
 //
-//go:embed agent.mod agent.sum admit/*.go record/*.go ledger/*.go main/*.go probe/*.go proc/*.go server/*.go store/*.go supervisor/*.go wait/*.go wire/*.go
+//go:embed agent.mod agent.sum */*.go
 var source embed.FS
 
 // sourceFiles yields what a build reads, under its path in the agent's own module.

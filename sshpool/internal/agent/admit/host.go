@@ -20,6 +20,12 @@ type Capacity struct {
 	CardsUnknown string
 }
 
+// CardsInDoubt reports whether a new reading of the GPUs could show more of them to be free.
+func (c Capacity) CardsInDoubt() bool {
+	doubtful := func(card record.Card) bool { return card.Outsider != "" || card.Unreadable != "" }
+	return c.CardsUnknown != "" || slices.ContainsFunc(c.Cards, doubtful)
+}
+
 // Host is all that a decision rests on.
 type Host struct {
 	Capacity Capacity

@@ -5,12 +5,13 @@ package ledger
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
@@ -37,34 +38,42 @@ func (l *Ledger) PutClaim(claim record.Claim) error {
 		return err
 	}
 	claim.Version = record.Version
-	return WriteJSON(l.claimStem(l.Boot, claim.Token)+claimSuffix, storedClaim{claim, Account(l.UID)}, 0o644)
+	err := l.WriteJSON(l.claimStem(l.sys.Boot, claim.Token)+claimSuffix, storedClaim{claim, l.sys.Account(l.sys.UID)}, 0o644)
+	if err == nil && claim.Phase == record.Queued {
+		l.putTicket(claim)
+	}
+	return err
 }
 
 // SetHolder hands a claim to another master, and keeps whatever a later version put in it.
 // The caller holds the lock.
 func (l *Ledger) SetHolder(token, holder string) error {
-	path := l.claimStem(l.Boot, token) + claimSuffix
+	path := l.claimStem(l.sys.Boot, token) + claimSuffix
 	var fields map[string]json.RawMessage
-	if err := ReadJSON(path, &fields); err != nil {
+	if err := l.ReadJSON(path, &fields); err != nil {
 		return err
 	}
 	fields["holder"], _ = json.Marshal(holder)
-	return WriteJSON(path, fields, 0o644)
+	return l.WriteJSON(path, fields, 0o644)
 }
 
 // Claim reads one of this account's claims, whether or not it still counts.
 func (l *Ledger) Claim(token string) (record.Node, error) {
-	node, _, err := readClaim(l.claimStem(l.Boot, token), l.UID)
-	node.Mine = true
+	node, _, err := l.readClaim(l.claimStem(l.sys.Boot, token), l.sys.UID)
 	return node, err
+}
+
+// HasClaim reports whether this account has a claim for the token.
+func (l *Ledger) HasClaim(token string) bool {
+	return disk.Exists(l.fsys, l.claimStem(l.sys.Boot, token)+claimSuffix)
 }
 
 // LastClaim reads a token's claim of whichever boot, and returns that boot too.
 func (l *Ledger) LastClaim(token string) (claim record.Claim, boot string, err error) {
-	names, err := claimNames(filepath.Join(l.Dir, claimsFolder))
+	names, err := l.publicNames(filepath.Join(l.Dir, claimsFolder))
 	for _, name := range names {
 		if boot, found := strings.CutSuffix(name, "-"+token+claimSuffix); found {
-			node, _, err := readClaim(l.claimStem(boot, token), l.UID)
+			node, _, err := l.readClaim(l.claimStem(boot, token), l.sys.UID)
 			return node.Claim, boot, err
 		}
 	}
@@ -73,44 +82,44 @@ func (l *Ledger) LastClaim(token string) (claim record.Claim, boot string, err e
 
 // PutStatus publishes a node's status. It needs no lock: the file is only ever read by name.
 func (l *Ledger) PutStatus(token string, status record.Status) error {
-	return WriteJSON(l.claimStem(l.Boot, token)+statusSuffix, status, 0o644)
+	return l.WriteJSON(l.claimStem(l.sys.Boot, token)+statusSuffix, status, 0o644)
 }
 
-// Release gives a claim's capacity back.
-func (l *Ledger) Release(boot, token string) error {
+// Release gives the capacity of a claim of this boot back.
+func (l *Ledger) Release(token string) error { return l.ReleaseOfBoot(l.sys.Boot, token) }
+
+// ReleaseOfBoot removes a claim of any boot.
+func (l *Ledger) ReleaseOfBoot(boot, token string) error {
 	stem := l.claimStem(boot, token)
-	err := os.Remove(stem + claimSuffix)
-	_ = os.Remove(stem + statusSuffix)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	err := l.fsys.Remove(stem + claimSuffix)
+	_ = l.fsys.Remove(stem + statusSuffix)
+	return disk.IgnoreMissing(err)
 }
 
 // Paths lists what a cleaner that goes by age must not take from a live node.
-func (l *Ledger) Paths(rec record.Record) []string {
-	stem := l.claimStem(l.Boot, rec.Claim.Token)
+func (l *Ledger) Paths(claim record.Claim) []string {
+	stem := l.claimStem(l.sys.Boot, claim.Token)
 	return []string{
 		l.Dir, l.machinePath(), filepath.Dir(stem), stem + claimSuffix, stem + statusSuffix,
-		l.NodeDir(rec.Claim.Token), l.recordPath(rec.Claim.Token), l.idPath(rec.Claim.Process.PID),
+		l.NodeDir(claim.Token), l.recordPath(claim.Token), l.idPath(claim.Process.PID),
 	}
 }
 
-func readClaim(stem string, uid int) (record.Node, int64, error) {
+func (l *Ledger) readClaim(stem string, uid int) (node record.Node, size int64, err error) {
 	var stored storedClaim
-	size, err := readJSON(stem+claimSuffix, &stored, maxPublicFile)
-	if err != nil {
-		return record.Node{}, 0, err
+	if size, err = l.readJSON(stem+claimSuffix, &stored, maxPublicFile); err != nil {
+		return node, 0, err
 	}
-	if stored.Version < 1 || stored.Process.PID < 1 || !ValidToken(stored.Token) {
-		return record.Node{}, 0, errors.New(stem + claimSuffix + " is damaged")
+	if stored.Version < 1 || stored.Process.PID < 1 || !record.ValidToken(stored.Token) {
+		return node, 0, fmt.Errorf("%s %w", stem+claimSuffix, ErrDamaged)
 	}
-	node := record.Node{Claim: stored.Claim, UID: uid, Account: stored.Account}
-	statusSize, _ := readJSON(stem+statusSuffix, &node.Status, maxPublicFile)
+	node = record.Node{Claim: stored.Claim, UID: uid, Account: stored.Account, Mine: uid == l.sys.UID}
+	statusSize, _ := l.readJSON(stem+statusSuffix, &node.Status, maxPublicFile)
 	switch state := node.Status.State; {
 	case state == record.StateStopping:
 	case node.Phase == record.Queued:
-		node.Status.State = record.StateQueued
+		// A node writes no status until it has been first in its queue.
+		node.Status.State, node.Status.Reason = record.StateQueued, cmp.Or(node.Status.Reason, admit.Behind)
 	case state != record.StateRunning:
 		node.Status.State = record.StateStarting
 	}

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 )
 
 // The most that is read of a file which any account may have written, and of one's own.
@@ -25,25 +27,25 @@ const (
 var ErrDamaged = errors.New("is damaged")
 
 // WriteJSON replaces a file in one step, and does not sync it. It is for what a reboot voids anyway.
-func WriteJSON(path string, value any, mode fs.FileMode) error {
-	return replace(path, value, mode, func(*os.File) error { return nil })
+func (l *Ledger) WriteJSON(path string, value any, mode fs.FileMode) error {
+	return l.replace(path, value, mode, func(disk.File) error { return nil })
 }
 
 // writeDurably replaces a file so that a power cut leaves the old one or the new, and the new
 // once it has returned.
 func (l *Ledger) writeDurably(path string, value any, mode fs.FileMode) error {
-	if err := replace(path, value, mode, (*os.File).Sync); err != nil {
+	if err := l.replace(path, value, mode, disk.File.Sync); err != nil {
 		return err
 	}
 	return l.syncUpward(filepath.Dir(path))
 }
 
-func replace(path string, value any, mode fs.FileMode, beforeRename func(*os.File) error) error {
+func (l *Ledger) replace(path string, value any, mode fs.FileMode, beforeRename func(disk.File) error) error {
 	content, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-")
+	draft, draftPath, err := disk.Draft(l.fsys, filepath.Dir(path))
 	if err != nil {
 		return err
 	}
@@ -51,32 +53,33 @@ func replace(path string, value any, mode fs.FileMode, beforeRename func(*os.Fil
 		err = errors.Join(draft.Chmod(mode), beforeRename(draft))
 	}
 	if err = errors.Join(err, draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), path)
+		err = l.fsys.Rename(draftPath, path)
 	}
 	if err != nil {
-		_ = os.Remove(draft.Name())
+		_ = l.fsys.Remove(draftPath)
 	}
 	return err
 }
 
 // overwrite rewrites a file within its own blocks, for a disk that has no room for a draft.
 // The file is first grown with spaces, so that it stays valid if even that does not fit.
-func overwrite(path string, value any) error {
+func (l *Ledger) overwrite(path string, value any) error {
 	content, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	file, err := l.fsys.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
-	size, err := file.Seek(0, io.SeekEnd)
+	defer file.Close()
+	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
+	size := info.Size()
 	padded := bytes.Repeat([]byte(" "), max(len(content)+1, int(size)))
-	if _, err := file.Write(padded[size:]); err != nil {
+	if _, err := file.WriteAt(padded[size:], size); err != nil {
 		return err
 	}
 	copy(padded, content)
@@ -91,19 +94,19 @@ func overwrite(path string, value any) error {
 // as any of them may have been made only just now.
 func (l *Ledger) syncUpward(path string) error {
 	for ; path != filepath.Dir(l.Dir); path = filepath.Dir(path) {
-		if err := syncPath(path); err != nil {
+		if err := l.syncPath(path); err != nil {
 			return err
 		}
 	}
-	return syncPath(path)
+	return l.syncPath(path)
 }
 
-func syncPath(path string) error {
-	file, err := os.Open(path)
+func (l *Ledger) syncPath(path string) error {
+	file, err := disk.Open(l.fsys, path)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	// Some file systems cannot sync a folder, and say so with EINVAL.
 	if err := file.Sync(); !errors.Is(err, unix.EINVAL) {
 		return err
@@ -112,18 +115,18 @@ func syncPath(path string) error {
 }
 
 // ReadJSON reads a file of this account's.
-func ReadJSON(path string, into any) error {
-	_, err := readJSON(path, into, maxPrivateFile)
+func (l *Ledger) ReadJSON(path string, into any) error {
+	_, err := l.readJSON(path, into, maxPrivateFile)
 	return err
 }
 
 // readJSON trusts nothing: a symlink, a FIFO or an enormous file is an error, at once.
-func readJSON(path string, into any, limit int64) (size int64, err error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+func (l *Ledger) readJSON(path string, into any, limit int64) (size int64, err error) {
+	file, err := l.fsys.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return 0, err
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	info, err := file.Stat()
 	switch {
 	case err != nil:

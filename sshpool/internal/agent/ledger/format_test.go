@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pool/pool/sshpool/internal/agent/admit"
-	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
+	"github.com/pool/pool/sshpool/internal/agent/system"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -29,14 +29,20 @@ const (
 	endedToken  = "64lokdxqh5nkqveiwkd7amzcau"
 )
 
+func openEmpty(t testing.TB) *Ledger {
+	sys, err := system.OS()
+	require.NoError(t, err)
+	l, err := Open(sys, t.TempDir())
+	require.NoError(t, err)
+	return l
+}
+
 // openFixture copies the ledger of version 1, with this process as every live supervisor.
 func openFixture(t testing.TB) *Ledger {
-	l, err := Open(t.TempDir())
-	require.NoError(t, err)
+	l := openEmpty(t)
 	require.NoError(t, os.CopyFS(l.Dir, os.DirFS("testdata/v1")))
-	self, err := proc.Read(os.Getpid())
-	require.NoError(t, err)
-	l.Boot = fixtureBoot
+	self := l.sys.Self
+	l.sys.Boot = fixtureBoot
 	claims, _ := filepath.Glob(filepath.Join(l.Dir, claimsFolder, "*"+claimSuffix))
 	for _, path := range claims {
 		content, err := os.ReadFile(path)
@@ -54,7 +60,7 @@ func TestALedgerOfVersion1OpensWhole(t *testing.T) {
 	require.Len(t, view.Claims, 2)
 	held, queued := view.Claims[0], view.Claims[1]
 	assert.Equal(t, record.Grant{CPU: 4, Memory: 8 << 30, Scratch: 1 << 30, GPUs: []string{"0", "1"}, Port: 22668}, held.Grant)
-	assert.Equal(t, []any{record.StateRunning, 5 * time.Minute, []string{"sleep", "600"}}, []any{held.Status.State, held.Lease, held.Command})
+	assert.Equal(t, []any{record.StateRunning, 5 * time.Minute}, []any{held.Status.State, held.Lease})
 	assert.Equal(t, record.StateQueued, queued.Status.State)
 	assert.Equal(t, "draining: new fan", l.Mark().String())
 	assert.True(t, l.Group("vision", "held").Outranks("ve2n62dvbrbgbmz65eyobist4b", 0))
@@ -65,7 +71,7 @@ func TestALedgerOfVersion1OpensWhole(t *testing.T) {
 	ended, err := l.Record(token)
 	require.NoError(t, err)
 	assert.Equal(t, []any{record.CauseExit, 3}, []any{ended.End.Cause, ended.End.ExitCode})
-	log, err := store.ReadLog(filepath.Join(l.Dir, "logs", filepath.Base(ended.Folders.Log)), 0)
+	log, err := store.ReadLog(l.fsys, filepath.Join(l.Dir, "logs", filepath.Base(ended.Folders.Log)), 0)
 	require.NoError(t, err)
 	assert.Equal(t, []wire.Chunk{{Data: []byte("out\n")}, {Stderr: true, Data: []byte("err\n")}}, log.Chunks)
 
@@ -85,7 +91,7 @@ func TestALedgerOfVersion1OpensWhole(t *testing.T) {
 
 func TestAClaimOfALaterVersionCountsAndKeepsItsFields(t *testing.T) {
 	l := openFixture(t)
-	path := l.claimStem(l.Boot, heldToken) + claimSuffix
+	path := l.claimStem(l.sys.Boot, heldToken) + claimSuffix
 	content, err := os.ReadFile(path)
 	require.NoError(t, err)
 	later := strings.NewReplacer(`"version":1`, `"version":2,"novelty":{"n":18446744073709551615}`, `"phase":"held"`, `"phase":"frozen"`).Replace(string(content))
@@ -101,7 +107,7 @@ func TestAClaimOfALaterVersionCountsAndKeepsItsFields(t *testing.T) {
 // Another account may write anything into its claim.
 func FuzzClaim(f *testing.F) {
 	l := openFixture(f)
-	path := l.claimStem(l.Boot, heldToken) + claimSuffix
+	path := l.claimStem(l.sys.Boot, heldToken) + claimSuffix
 	seed, err := os.ReadFile(path)
 	require.NoError(f, err)
 	f.Add(seed)

@@ -5,10 +5,10 @@ package ledger
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
@@ -26,7 +26,7 @@ func groupFile(owner, worker string) string {
 // Group reads a group. One that was never adopted is zero.
 func (l *Ledger) Group(owner, worker string) record.Group {
 	var group record.Group
-	_ = ReadJSON(filepath.Join(l.Dir, groupsFolder, groupFile(owner, worker)), &group)
+	_ = l.ReadJSON(filepath.Join(l.Dir, groupsFolder, groupFile(owner, worker)), &group)
 	return group
 }
 
@@ -41,13 +41,13 @@ func (l *Ledger) PutGroup(owner, worker string, group record.Group) error {
 }
 
 // Abandon notes that a member of the batch was never confirmed, so that the next master
-// to look can stop any that were.
+// to start, stop or wait can end any that were.
 func (l *Ledger) Abandon(batch string) error {
 	dir, err := l.ensure(abandonedFolder, 0o700)
-	if err != nil || !ValidToken(batch) {
+	if err != nil || !record.ValidToken(batch) {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(dir, batch), nil, 0o600); err != nil {
+	if err := disk.WriteFile(l.fsys, filepath.Join(dir, batch), nil, 0o600); err != nil {
 		return err
 	}
 	// A reboot does not void it: the members to stop are on other hosts.
@@ -57,14 +57,13 @@ func (l *Ledger) Abandon(batch string) error {
 // Abandoned lists the batches noted by Abandon, and forgets those older than keep.
 func (l *Ledger) Abandoned(keep time.Duration) []string {
 	dir := filepath.Join(l.Dir, abandonedFolder)
-	entries, _ := os.ReadDir(dir)
 	var batches []string
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keep {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
-			continue
+	for _, entry := range disk.List(l.fsys, dir) {
+		if time.Since(entry.ModTime()) > keep {
+			_ = l.fsys.Remove(filepath.Join(dir, entry.Name()))
+		} else {
+			batches = append(batches, entry.Name())
 		}
-		batches = append(batches, entry.Name())
 	}
 	return batches
 }

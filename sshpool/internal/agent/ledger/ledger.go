@@ -11,12 +11,11 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
+	"github.com/pool/pool/sshpool/internal/agent/system"
 )
 
 const folderPrefix = "pool-"
@@ -26,92 +25,99 @@ type Ledger struct {
 	StateDir string
 	// Dir is this account's folder.
 	Dir string
-	UID int
-	// Boot differs after every reboot.
-	Boot string
 
+	sys  *system.System
+	fsys disk.FS
 	// turn queues this process's goroutines, which is faster than all of them polling the flock.
 	turn chan struct{}
-
-	mu      sync.Mutex
-	watched []string
-	private map[string]privatePart
 }
 
 // Open checks a state_dir, and makes this account's folder in it.
-func Open(stateDir string) (*Ledger, error) {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		return nil, fmt.Errorf("pool needs /proc: %w", err)
-	}
-	l := &Ledger{StateDir: stateDir, UID: os.Geteuid(), Boot: strings.ReplaceAll(strings.TrimSpace(string(boot)), "-", ""), turn: make(chan struct{}, 1)}
-	if l.Dir, err = OwnFolder(stateDir); err != nil {
+func Open(sys *system.System, stateDir string) (*Ledger, error) {
+	if _, err := OwnFolder(sys, stateDir); err != nil {
 		return nil, fmt.Errorf("state_dir: %w", err)
 	}
-	var disk unix.Statfs_t
-	if unix.Statfs(stateDir, &disk) == nil && disk.Type == unix.NFS_SUPER_MAGIC {
+	if stat, _ := sys.Disk.Statfs(stateDir); stat.Type == unix.NFS_SUPER_MAGIC {
 		return nil, fmt.Errorf("state_dir %s is on NFS, where hosts would take each other's claims for their own; set state_dir to a local folder", stateDir)
 	}
-	return l, nil
+	return At(sys, stateDir), nil
 }
 
-// Beside is another state_dir of the same host, to be read only.
-func (l *Ledger) Beside(stateDir string) *Ledger {
-	return &Ledger{StateDir: stateDir, Dir: filepath.Join(stateDir, filepath.Base(l.Dir)), UID: l.UID, Boot: l.Boot}
+// At neither checks nor makes anything.
+func At(sys *system.System, stateDir string) *Ledger {
+	return &Ledger{StateDir: stateDir, Dir: folderOf(stateDir, sys.UID), sys: sys, fsys: sys.Disk, turn: make(chan struct{}, 1)}
+}
+
+func folderOf(parent string, uid int) string {
+	return filepath.Join(parent, folderPrefix+strconv.Itoa(uid))
 }
 
 // OwnFolder makes parent/pool-<uid>, and refuses one that is a symlink or someone else's.
-func OwnFolder(parent string) (string, error) {
-	dir := filepath.Join(parent, folderPrefix+strconv.Itoa(os.Geteuid()))
-	info, err := os.Lstat(dir)
+func OwnFolder(sys *system.System, parent string) (string, error) {
+	dir := folderOf(parent, sys.UID)
+	info, err := sys.Disk.Lstat(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(dir, 0o755); err == nil {
-			info, err = os.Lstat(dir)
+		if err = disk.MkdirAll(sys.Disk, dir, 0o755); err == nil {
+			info, err = sys.Disk.Lstat(dir)
 		}
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return "", err
+	}
+	switch owner := int(disk.Inode(info).Uid); {
 	case !info.IsDir():
 		return "", fmt.Errorf("%s is a symlink or a file, not a folder; have it removed, or choose another folder", dir)
-	case proc.OwnerOf(info) != os.Geteuid():
-		return "", fmt.Errorf("%s belongs to account %s; have it removed, or choose another folder", dir, Account(proc.OwnerOf(info)))
+	case owner != sys.UID:
+		return "", fmt.Errorf("%s belongs to account %s; have it removed, or choose another folder", dir, sys.Account(owner))
 	case info.Mode().Perm() != 0o755:
 		// Whatever the umask, the other accounts must be able to read the claims.
-		return dir, os.Chmod(dir, 0o755)
+		return dir, sys.Disk.Chmod(dir, 0o755)
 	}
 	return dir, nil
 }
 
-// ensure makes a subfolder, and its parent too: a cleaner may have taken both.
+// ensure makes a subfolder, and its parent too: a cleaner of /var/tmp may have taken both.
 func (l *Ledger) ensure(name string, mode fs.FileMode) (string, error) {
 	dir := filepath.Join(l.Dir, name)
-	if _, err := OwnFolder(l.StateDir); err != nil {
+	if _, err := OwnFolder(l.sys, l.StateDir); err != nil {
 		return "", err
 	}
-	if err := os.Mkdir(dir, mode); errors.Is(err, fs.ErrExist) {
+	if err := l.fsys.Mkdir(dir, mode); errors.Is(err, fs.ErrExist) {
 		return dir, nil
 	} else if err != nil {
 		return "", err
 	}
-	return dir, os.Chmod(dir, mode)
+	return dir, l.fsys.Chmod(dir, mode)
 }
 
-// NoRoom reports whether an error is that of a full disk or a used-up quota.
-func NoRoom(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+// ID is the same for two names of one machine that share a state_dir.
+func (l *Ledger) ID() string {
+	info, err := l.fsys.Stat(l.StateDir)
+	if err != nil {
+		return l.sys.Boot
+	}
+	return fmt.Sprintf("%s-%d-%d", l.sys.Boot, disk.Inode(info).Dev, disk.Inode(info).Ino)
+}
 
 // ReadOnly reports whether the ledger's disk has turned read-only. It writes nothing.
 func (l *Ledger) ReadOnly() bool {
 	// After an error ext4 may refuse every write while its mount still reads "rw". Only an open shows that.
-	file, err := os.OpenFile(l.machinePath(), os.O_WRONLY, 0)
+	file, err := l.fsys.OpenFile(l.machinePath(), os.O_WRONLY, 0)
 	if err == nil {
 		_ = file.Close()
 		return false
 	}
-	return errors.Is(err, unix.EROFS) || errors.Is(unix.Access(l.StateDir, unix.W_OK), unix.EROFS)
+	stat, _ := l.fsys.Statfs(l.StateDir)
+	return errors.Is(err, unix.EROFS) || stat.Flags&unix.ST_RDONLY != 0
 }
 
-// ValidToken reports whether a token is safe as a file name.
-func ValidToken(token string) bool {
-	return len(token) >= 8 && len(token) <= 64 && strings.Trim(token, "0123456789abcdefghijklmnopqrstuvwxyz") == ""
+// Unwritable says why supervisors cannot keep the ledger current, or nothing.
+func (l *Ledger) Unwritable() string {
+	switch {
+	case l.ReadOnly():
+		return "state_dir " + l.StateDir + " is on a read-only file system"
+	case disk.Full(l.fsys, l.StateDir):
+		return "state_dir " + l.StateDir + " has no space left"
+	}
+	return ""
 }

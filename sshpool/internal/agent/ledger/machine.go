@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
@@ -33,10 +35,10 @@ type machine struct {
 func (l *Ledger) machinePath() string { return filepath.Join(l.Dir, "machine.json") }
 
 func (l *Ledger) thisMachine() machine {
-	m := machine{Version: record.Version, Boot: l.Boot}
+	m := machine{Version: record.Version, Boot: l.sys.Boot}
 	m.Name, _ = os.Hostname()
-	m.PIDs, _ = os.Readlink("/proc/self/ns/pid")
-	content, _ := os.ReadFile("/etc/machine-id")
+	m.PIDs, _ = l.fsys.Readlink("/proc/self/ns/pid")
+	content, _ := disk.ReadFile(l.fsys, "/etc/machine-id")
 	if id := strings.TrimSpace(string(content)); id != "" {
 		sum := sha256.Sum256([]byte("pool " + id))
 		m.ID = hex.EncodeToString(sum[:16])
@@ -64,13 +66,13 @@ func (l *Ledger) CheckMachine() (noted bool, err error) {
 	const advice = "hosts cannot share a state_dir, so set it to a folder on this host's own disk"
 	var last machine
 	this := l.thisMachine()
-	known := ReadJSON(l.machinePath(), &last) == nil
+	known := l.ReadJSON(l.machinePath(), &last) == nil
 	switch {
 	case known && this.sameProcesses(last):
 		return this.ID == last.ID && this.Name == last.Name, nil
 	case l.inUseElsewhere():
 		return false, fmt.Errorf("state_dir %s has running nodes of another machine or container; %s", l.StateDir, advice)
-	case known && !this.couldBe(last, onOwnDisk(l.Dir)):
+	case known && !this.couldBe(last, l.onOwnDisk()):
 		return false, fmt.Errorf("state_dir %s belongs to the machine %q; %s (or, if this is that machine under a new name, delete %s)",
 			l.StateDir, last.Name, advice, l.machinePath())
 	}
@@ -78,7 +80,7 @@ func (l *Ledger) CheckMachine() (noted bool, err error) {
 }
 
 // NoteMachine makes the ledger this machine's. It is not synced: if it is lost, it is noted again.
-func (l *Ledger) NoteMachine() error { return WriteJSON(l.machinePath(), l.thisMachine(), 0o600) }
+func (l *Ledger) NoteMachine() error { return l.WriteJSON(l.machinePath(), l.thisMachine(), 0o600) }
 
 // inUseElsewhere reports whether supervisors hold their lock on the account's folder while
 // all of its nodes look dead from here.
@@ -86,17 +88,16 @@ func (l *Ledger) inUseElsewhere() bool {
 	if !looksDead(l.Read()) {
 		return false
 	}
-	dir, err := os.Open(l.Dir)
+	dir, err := disk.Open(l.fsys, l.Dir)
 	if err != nil {
 		return false
 	}
-	defer func() { _ = dir.Close() }()
+	defer dir.Close()
 	// Another agent may be making this very test, and has the lock for an instant.
-	for range 20 {
-		if !errors.Is(unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-			return false
-		}
-		time.Sleep(5 * time.Millisecond)
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
+	if !errors.Is(disk.Lock(ctx, l.fsys, dir, 5*time.Millisecond), context.DeadlineExceeded) {
+		return false
 	}
 	// Or it may have been a node of this machine that started meanwhile.
 	return looksDead(l.Read())
@@ -106,10 +107,10 @@ func looksDead(view View) bool {
 	return len(view.Dead) > 0 && !slices.ContainsFunc(view.Claims, func(n record.Node) bool { return n.Mine })
 }
 
-// onOwnDisk reports whether a folder is on a file system that two kernels cannot mount at once.
-func onOwnDisk(dir string) bool {
+// onOwnDisk reports whether the ledger is on a file system that two kernels cannot mount at once.
+func (l *Ledger) onOwnDisk() bool {
 	const zfs = 0x2fc12fc1
-	var disk unix.Statfs_t
+	stat, err := l.fsys.Statfs(l.Dir)
 	own := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs}
-	return unix.Statfs(dir, &disk) == nil && slices.Contains(own, disk.Type)
+	return err == nil && slices.Contains(own, stat.Type)
 }

@@ -29,8 +29,7 @@ func TestAMachineIsToldFromARebootedOne(t *testing.T) {
 }
 
 func TestALedgerIsNotedOnceInEachBoot(t *testing.T) {
-	l, err := Open(t.TempDir())
-	require.NoError(t, err)
+	l := openEmpty(t)
 	noted := func() bool {
 		noted, err := l.CheckMachine()
 		require.NoError(t, err)
@@ -39,17 +38,17 @@ func TestALedgerIsNotedOnceInEachBoot(t *testing.T) {
 	assert.False(t, noted())
 	require.NoError(t, l.NoteMachine())
 	assert.True(t, noted())
-	l.Boot = "later"
+	l.sys.Boot = "later"
 	assert.False(t, noted())
 
-	require.NoError(t, WriteJSON(l.machinePath(), machine{ID: "other", Name: "elsewhere"}, 0o600))
-	_, err = l.CheckMachine()
+	require.NoError(t, l.WriteJSON(l.machinePath(), machine{ID: "other", Name: "elsewhere"}, 0o600))
+	_, err := l.CheckMachine()
 	assert.ErrorContains(t, err, `belongs to the machine "elsewhere"`)
 }
 
 func TestALedgerThatNotesNoMachineIsRefusedOnlyWhileItsNodesRunElsewhere(t *testing.T) {
 	l := openFixture(t)
-	l.Boot = "another"
+	l.sys.Boot = "another"
 	_, err := l.CheckMachine()
 	require.NoError(t, err, "with no supervisor's lock it was a reboot")
 
@@ -59,7 +58,7 @@ func TestALedgerThatNotesNoMachineIsRefusedOnlyWhileItsNodesRunElsewhere(t *test
 	require.NoError(t, unix.Flock(int(dir.Fd()), unix.LOCK_SH))
 	_, err = l.CheckMachine()
 	assert.ErrorContains(t, err, "another machine")
-	l.Boot = fixtureBoot
+	l.sys.Boot = fixtureBoot
 	_, err = l.CheckMachine()
 	assert.NoError(t, err, "the lock is that of this machine's own nodes")
 }

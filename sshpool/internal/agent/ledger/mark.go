@@ -5,9 +5,9 @@ package ledger
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
@@ -17,17 +17,14 @@ const markFile = "mark.json"
 func (l *Ledger) SetMark(mark *record.Mark) error {
 	path := filepath.Join(l.Dir, markFile)
 	if mark == nil {
-		err := os.Remove(path)
+		err := l.fsys.Remove(path)
 		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			// A removal that is repeated after a lost reply may not have been synced the first time.
-			err = syncPath(l.Dir)
+			err = l.syncPath(l.Dir)
 		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
+		return disk.IgnoreMissing(err)
 	}
-	if _, err := OwnFolder(l.StateDir); err != nil {
+	if _, err := OwnFolder(l.sys, l.StateDir); err != nil {
 		return err
 	}
 	mark.Version = record.Version
@@ -36,12 +33,11 @@ func (l *Ledger) SetMark(mark *record.Mark) error {
 
 // Mark is the mark that binds this account: its own or root's, whichever asks more.
 func (l *Ledger) Mark() *record.Mark {
-	own := readMark(l.Dir)
-	rootDir := filepath.Join(l.StateDir, folderPrefix+"0")
-	if l.UID == 0 || !ownedBy(rootDir, 0) {
+	own := l.readMark(l.Dir)
+	if l.sys.UID == 0 || !l.hasFolder(0) {
 		return own
 	}
-	root := readMark(rootDir)
+	root := l.readMark(folderOf(l.StateDir, 0))
 	if root == nil || (own != nil && own.Drain && root.StopAt.IsZero()) {
 		return own
 	}
@@ -52,9 +48,9 @@ func (l *Ledger) Mark() *record.Mark {
 	return root
 }
 
-func readMark(dir string) *record.Mark {
+func (l *Ledger) readMark(dir string) *record.Mark {
 	var mark record.Mark
-	if _, err := readJSON(filepath.Join(dir, markFile), &mark, maxPublicFile); errors.Is(err, fs.ErrNotExist) {
+	if _, err := l.readJSON(filepath.Join(dir, markFile), &mark, maxPublicFile); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return &record.Mark{Reason: err.Error()}

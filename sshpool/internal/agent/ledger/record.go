@@ -3,13 +3,13 @@
 package ledger
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
@@ -23,7 +23,16 @@ const (
 
 // Node is the record as a listing shows it.
 func (l *Ledger) Node(r record.Record) record.Node {
-	return record.Node{Claim: r.Claim, Status: r.Status, UID: l.UID, Account: Account(l.UID), Mine: true, Command: r.Command, Workdir: r.Workdir, End: r.End}
+	return record.Node{
+		Claim:   r.Claim,
+		Status:  r.Status,
+		UID:     l.sys.UID,
+		Account: l.sys.Account(l.sys.UID),
+		Mine:    true,
+		Command: r.Command,
+		Workdir: r.Workdir,
+		End:     r.End,
+	}
 }
 
 // NodeDir holds a token's record. That it exists means that the token is spent.
@@ -40,13 +49,12 @@ func (l *Ledger) Spend(token string) error {
 	if _, err := l.ensure(nodesFolder, 0o700); err != nil {
 		return err
 	}
-	return os.MkdirAll(l.NodeDir(token), 0o700)
+	return disk.MkdirAll(l.fsys, l.NodeDir(token), 0o700)
 }
 
 // Spent reports whether the token was committed or aborted.
 func (l *Ledger) Spent(token string) bool {
-	_, err := os.Lstat(l.NodeDir(token))
-	return err == nil
+	return disk.Exists(l.fsys, l.NodeDir(token))
 }
 
 // DraftRecord writes a node's first record, which spends its token. It does not sync, as
@@ -56,7 +64,7 @@ func (l *Ledger) DraftRecord(rec record.Record) error {
 		return err
 	}
 	rec.Version = record.Version
-	return WriteJSON(l.recordPath(rec.Claim.Token), rec, 0o600)
+	return l.WriteJSON(l.recordPath(rec.Claim.Token), rec, 0o600)
 }
 
 // SyncRecord returns once a node's record and its id would survive a power cut.
@@ -64,7 +72,7 @@ func (l *Ledger) SyncRecord(token string) error {
 	if err := l.syncUpward(l.recordPath(token)); err != nil {
 		return err
 	}
-	return syncPath(filepath.Join(l.Dir, idsFolder))
+	return l.syncPath(filepath.Join(l.Dir, idsFolder))
 }
 
 // PutRecord replaces a record, and syncs it. It gives the node its id again if that was lost.
@@ -74,15 +82,15 @@ func (l *Ledger) PutRecord(rec record.Record) error {
 		return err
 	}
 	if pid > 0 && l.TakeID(pid, token) == nil {
-		if err := syncPath(filepath.Join(l.Dir, idsFolder)); err != nil {
+		if err := l.syncPath(filepath.Join(l.Dir, idsFolder)); err != nil {
 			return err
 		}
 	}
 	rec.Version = record.Version
 	err := l.writeDurably(l.recordPath(token), rec, 0o600)
-	if NoRoom(err) && rec.End != nil {
+	if disk.NoRoom(err) && rec.End != nil {
 		// A full disk is a common reason for a node to end. The old record's block has room to say so.
-		return overwrite(l.recordPath(token), rec)
+		return l.overwrite(l.recordPath(token), rec)
 	}
 	return err
 }
@@ -90,7 +98,7 @@ func (l *Ledger) PutRecord(rec record.Record) error {
 // Record reads a record. The error is an ErrDamaged if it does not describe a node.
 func (l *Ledger) Record(token string) (record.Record, error) {
 	var rec record.Record
-	if err := ReadJSON(l.recordPath(token), &rec); err != nil {
+	if err := l.ReadJSON(l.recordPath(token), &rec); err != nil {
 		return record.Record{}, err
 	}
 	if rec.Claim.Token != token || rec.Claim.Process.PID < 1 || rec.Folders.Work == "" {
@@ -101,17 +109,8 @@ func (l *Ledger) Record(token string) (record.Record, error) {
 
 // Tokens lists the spent tokens.
 func (l *Ledger) Tokens() ([]string, error) {
-	entries, err := os.ReadDir(filepath.Join(l.Dir, nodesFolder))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var tokens []string
-	for _, entry := range entries {
-		if ValidToken(entry.Name()) {
-			tokens = append(tokens, entry.Name())
-		}
-	}
-	return tokens, err
+	names, err := disk.Names(l.fsys, filepath.Join(l.Dir, nodesFolder))
+	return slices.DeleteFunc(names, func(name string) bool { return !record.ValidToken(name) }), err
 }
 
 // TakeID gives the id to the token. It fails with fs.ErrExist while an earlier node has it.
@@ -119,13 +118,13 @@ func (l *Ledger) TakeID(pid int, token string) error {
 	if _, err := l.ensure(idsFolder, 0o700); err != nil {
 		return err
 	}
-	return os.Symlink(token, l.idPath(pid))
+	return l.fsys.Symlink(token, l.idPath(pid))
 }
 
 // TokenOf finds the token behind an id.
 func (l *Ledger) TokenOf(pid int) (string, error) {
-	token, err := os.Readlink(l.idPath(pid))
-	if err == nil && !ValidToken(token) {
+	token, err := l.fsys.Readlink(l.idPath(pid))
+	if err == nil && !record.ValidToken(token) {
 		return "", fs.ErrNotExist
 	}
 	return token, err
@@ -133,9 +132,9 @@ func (l *Ledger) TokenOf(pid int) (string, error) {
 
 // IDOf finds the id that leads to a token, or returns 0.
 func (l *Ledger) IDOf(token string) int {
-	entries, _ := os.ReadDir(filepath.Join(l.Dir, idsFolder))
-	for _, entry := range entries {
-		pid, _ := strconv.Atoi(entry.Name())
+	names, _ := disk.Names(l.fsys, filepath.Join(l.Dir, idsFolder))
+	for _, name := range names {
+		pid, _ := strconv.Atoi(name)
 		if holder, _ := l.TokenOf(pid); holder == token {
 			return pid
 		}
@@ -146,19 +145,19 @@ func (l *Ledger) IDOf(token string) int {
 // FreeID lets the id be given out again, if the token has it.
 func (l *Ledger) FreeID(pid int, token string) {
 	if holder, _ := l.TokenOf(pid); holder == token {
-		_ = os.Remove(l.idPath(pid))
+		_ = l.fsys.Remove(l.idPath(pid))
 	}
 }
 
 // Forget removes a token's record, and frees its id.
 func (l *Ledger) Forget(token string, pid int) error {
 	l.FreeID(pid, token)
-	return os.RemoveAll(l.NodeDir(token))
+	return l.fsys.RemoveAll(l.NodeDir(token))
 }
 
 // HasRecord reports whether the node can be found by its id.
 func (l *Ledger) HasRecord(token string, pid int) bool {
-	info, err := os.Lstat(l.recordPath(token))
+	info, err := l.fsys.Lstat(l.recordPath(token))
 	holder, _ := l.TokenOf(pid)
 	return err == nil && info.Size() > 0 && holder == token
 }

@@ -29,7 +29,7 @@ func TestARecordThatIsOverwrittenInPlaceIsWholeWhetherItGrowsOrShrinks(t *testin
 	require.NoError(t, err)
 	for _, reason := range []string{strings.Repeat("long ", 100), "short"} {
 		rec.End.Reason = reason
-		require.NoError(t, overwrite(l.recordPath(endedToken), rec))
+		require.NoError(t, l.overwrite(l.recordPath(endedToken), rec))
 		stored, err := l.Record(endedToken)
 		require.NoError(t, err)
 		assert.Equal(t, reason, stored.End.Reason)

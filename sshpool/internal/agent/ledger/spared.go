@@ -3,12 +3,10 @@
 package ledger
 
 import (
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -18,20 +16,17 @@ const sparedFile = "spared"
 
 // Spare notes that a run has yet to read a node's output, or to fetch its results.
 func (l *Ledger) Spare(token string) error {
-	return os.WriteFile(filepath.Join(l.NodeDir(token), sparedFile), nil, 0o600)
+	return disk.WriteFile(l.fsys, filepath.Join(l.NodeDir(token), sparedFile), nil, 0o600)
 }
 
 // EndSparing takes that back.
 func (l *Ledger) EndSparing(token string) error {
-	if err := os.Remove(filepath.Join(l.NodeDir(token), sparedFile)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return disk.IgnoreMissing(l.fsys.Remove(filepath.Join(l.NodeDir(token), sparedFile)))
 }
 
 // SparedFor returns how much longer a node is spared if its run says no more, or 0.
 func (l *Ledger) SparedFor(claim record.Claim) time.Duration {
-	info, err := os.Lstat(filepath.Join(l.NodeDir(claim.Token), sparedFile))
+	info, err := l.fsys.Lstat(filepath.Join(l.NodeDir(claim.Token), sparedFile))
 	if err != nil {
 		return 0
 	}

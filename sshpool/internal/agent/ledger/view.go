@@ -13,9 +13,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 )
@@ -34,81 +36,101 @@ type View struct {
 	// Claims are those that count, oldest first.
 	Claims []record.Node
 	// Dead are this account's nodes that ended with no supervisor to clear up.
-	Dead []Remains
-	// Lapsed are the tokens of this account's reservations that no longer count.
-	Lapsed []string
-	// Trouble is set when some claim cannot be read, so that what is free is not known.
+	Dead []DeadNode
+	// Missing are the nodes whose claims something has deleted.
+	Missing []Missing
+	// Trouble is set when a claim cannot be read or is missing, so that what is free is not known.
 	Trouble string
+
+	// litter is this account's files that no longer count.
+	litter []string
 }
 
-// Remains names a dead node.
-type Remains struct{ Boot, Token string }
+// DeadNode names a node of this boot or an earlier one.
+type DeadNode struct{ Boot, Token string }
+
+// Missing names a node that holds a share by its supervisor's pid, and a queued one by its token.
+type Missing struct {
+	UID, PID int
+	Token    string
+}
 
 // reading is one pass over the ledger. It scans the process table once at most.
 type reading struct {
 	View
-	ledger *Ledger
-	table  *proc.Table
+	*Ledger
+	// until, unless zero, passes over the claims that have been queued only since after that time.
+	until     time.Duration
+	processes *proc.List
 }
 
 // Read goes through every account's claims. Only under the lock is it sure to miss none.
-func (l *Ledger) Read() View {
-	r := reading{ledger: l}
-	entries, err := os.ReadDir(l.StateDir)
+func (l *Ledger) Read() View { return l.read(0) }
+
+// ReadAhead is Read for a queued node, and may leave out those that queue behind it.
+func (l *Ledger) ReadAhead(queued record.Claim) View { return l.read(queued.Since) }
+
+// Tidy removes the lapsed reservations and the stale tickets that a view has found. The caller
+// has held the lock since it read the view.
+func (l *Ledger) Tidy(view View) {
+	for _, path := range view.litter {
+		_ = l.fsys.Remove(path)
+	}
+}
+
+func (l *Ledger) read(until time.Duration) View {
+	r := reading{Ledger: l, until: until}
+	uids, err := l.accounts()
 	if err != nil {
 		r.Trouble = err.Error()
 	}
-	watched := []string{l.Dir, filepath.Join(l.Dir, claimsFolder)}
-	for _, entry := range entries {
-		number, ok := strings.CutPrefix(entry.Name(), folderPrefix)
-		uid, err := strconv.Atoi(number)
-		if !ok || err != nil || strconv.Itoa(uid) != number || !ownedBy(filepath.Join(l.StateDir, entry.Name()), uid) {
-			continue
+	for _, uid := range uids {
+		if err := r.account(uid); err != nil {
+			r.Trouble = fmt.Sprintf("cannot tell what account %s holds: %v", l.sys.Account(uid), err)
 		}
-		dir := filepath.Join(l.StateDir, entry.Name(), claimsFolder)
-		if err := r.account(dir, uid); err != nil {
-			r.Trouble = fmt.Sprintf("cannot tell what account %s holds: %v", Account(uid), err)
-		}
-		watched = append(watched, dir)
 	}
 	slices.SortFunc(r.Claims, func(a, b record.Node) int {
 		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Token, b.Token))
 	})
-	l.addPrivateParts(r.Claims, watched)
+	if r.Trouble != "" {
+		return r.View
+	}
+	for _, node := range l.presentWithout(r.Claims) {
+		r.Missing = append(r.Missing, node)
+		r.Trouble = fmt.Sprintf("the claim of node %d of account %s was deleted, and its supervisor has yet to write it again", node.PID, l.sys.Account(node.UID))
+	}
 	return r.View
 }
 
-// ownedBy tells an account's folder from one that somebody else gave its name.
-func ownedBy(dir string, uid int) bool {
-	info, err := os.Lstat(dir)
-	return err == nil && info.IsDir() && proc.OwnerOf(info) == uid
-}
-
-func (r *reading) account(dir string, uid int) error {
-	names, err := claimNames(dir)
-	var total int64
+// accounts lists the uids that have a folder.
+func (l *Ledger) accounts() (uids []int, err error) {
+	names, err := disk.Names(l.fsys, l.StateDir)
 	for _, name := range names {
-		stem, isClaim := strings.CutSuffix(name, claimSuffix)
-		if !isClaim {
+		number, ok := strings.CutPrefix(name, folderPrefix)
+		if !ok {
 			continue
 		}
-		size, failure := r.claim(dir, stem, uid)
-		err = cmp.Or(err, failure)
-		if total += size; total > maxClaimBytes {
-			return fmt.Errorf("%s holds more than %d bytes", dir, maxClaimBytes)
+		uid, _ := strconv.Atoi(number)
+		if strconv.Itoa(uid) == number && l.hasFolder(uid) {
+			uids = append(uids, uid)
 		}
 	}
-	return err
+	return uids, err
 }
 
-func claimNames(dir string) ([]string, error) {
-	folder, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+// hasFolder tells an account's folder from one that somebody else gave its name.
+func (l *Ledger) hasFolder(uid int) bool {
+	info, err := l.fsys.Lstat(folderOf(l.StateDir, uid))
+	return err == nil && info.IsDir() && int(disk.Inode(info).Uid) == uid
+}
+
+// publicNames lists a folder that any account may have made, in no order.
+func (l *Ledger) publicNames(dir string) ([]string, error) {
+	folder, err := l.fsys.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, disk.IgnoreMissing(err)
 	}
-	defer func() { _ = folder.Close() }()
+	defer folder.Close()
 	names, err := folder.Readdirnames(maxClaimFiles)
 	if len(names) == maxClaimFiles {
 		return nil, fmt.Errorf("%s holds %d files or more", dir, maxClaimFiles)
@@ -119,29 +141,62 @@ func claimNames(dir string) ([]string, error) {
 	return names, err
 }
 
-func (r *reading) claim(dir, stem string, uid int) (int64, error) {
-	mine := uid == r.ledger.UID
-	boot, token, _ := strings.Cut(stem, "-")
-	if boot != r.ledger.Boot {
-		if mine && ValidToken(token) {
-			r.Dead = append(r.Dead, Remains{boot, token})
+func (r *reading) account(uid int) error {
+	folder := folderOf(r.StateDir, uid)
+	tickets := r.tickets(folder)
+	later := map[string]bool{}
+	for _, t := range tickets {
+		later[t.token] = r.until > 0 && t.since > r.until && t.boot == r.sys.Boot
+	}
+
+	dir := filepath.Join(folder, claimsFolder)
+	names, err := r.publicNames(dir)
+	claimed := make(map[string]bool, len(names))
+	var total int64
+	for _, name := range names {
+		stem, isClaim := strings.CutSuffix(name, claimSuffix)
+		if !isClaim {
+			continue
+		}
+		boot, token, _ := strings.Cut(stem, "-")
+		claimed[token] = true
+		if later[token] {
+			continue
+		}
+		size, failure := r.claim(filepath.Join(dir, stem), DeadNode{boot, token}, uid)
+		err, total = cmp.Or(err, failure), total+size
+		if total > maxClaimBytes {
+			return fmt.Errorf("%s holds more than %d bytes", dir, maxClaimBytes)
+		}
+	}
+
+	for _, t := range tickets {
+		if uid == r.sys.UID && !claimed[t.token] {
+			r.Missing = append(r.Missing, Missing{UID: uid, Token: t.token})
+			r.litter = append(r.litter, filepath.Join(folder, ticketsFolder, t.name))
+		}
+	}
+	return err
+}
+
+func (r *reading) claim(stem string, name DeadNode, uid int) (size int64, err error) {
+	if name.Boot != r.sys.Boot {
+		if uid == r.sys.UID && record.ValidToken(name.Token) {
+			r.Dead = append(r.Dead, name)
 		}
 		return 0, nil
 	}
-	node, size, err := readClaim(filepath.Join(dir, stem), uid)
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
-	} else if err != nil {
-		return maxPublicFile, err
-	}
-	node.Mine = mine
+	node, size, err := r.readClaim(stem, uid)
 	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return maxPublicFile, err
 	case r.counts(&node):
 		r.Claims = append(r.Claims, node)
-	case mine && node.Committed():
-		r.Dead = append(r.Dead, Remains{boot, token})
-	case mine:
-		r.Lapsed = append(r.Lapsed, token)
+	case node.Mine && node.Committed():
+		r.Dead = append(r.Dead, name)
+	case node.Mine:
+		r.litter = append(r.litter, stem+claimSuffix, r.ticketPath(node.Claim))
 	}
 	return size, nil
 }
@@ -150,8 +205,8 @@ func (r *reading) claim(dir, stem string, uid int) (int64, error) {
 func (r *reading) counts(node *record.Node) bool {
 	switch {
 	case !node.Committed():
-		return proc.Uptime() < node.Deadline && proc.Alive(node.Process)
-	case proc.Alive(node.Process):
+		return r.sys.Clock.Uptime() < node.Deadline && r.sys.Alive(node.Process)
+	case r.sys.Alive(node.Process):
 		return true
 	case node.Phase == record.Queued:
 		return false
@@ -159,67 +214,17 @@ func (r *reading) counts(node *record.Node) bool {
 	if !node.Status.Stuck {
 		node.Status.Reason = Orphaned
 	}
-	if !node.Mine && proc.Hidden() {
+	if !node.Mine && r.sys.Table.Hidden() {
 		return true
 	}
-	if r.table == nil {
+	if r.processes == nil {
 		var err error
-		if r.table, err = proc.Scan(); err != nil {
+		if r.processes, err = r.sys.Table.Scan(); err != nil {
 			return true
 		}
 	}
-	return len(r.table.Members(TreeOf(*node))) > 0
+	return len(r.processes.Members(proc.TreeOf(*node))) > 0
 }
 
 // Counts reports whether a claim that was read by name still holds anything.
-func (l *Ledger) Counts(node *record.Node) bool {
-	return (&reading{ledger: l}).counts(node)
-}
-
-// TreeOf says which processes are the node's.
-func TreeOf(node record.Node) proc.Tree {
-	return proc.Tree{Mark: node.TreeID, Roots: []record.Process{node.Process, node.Status.Worker}}
-}
-
-// Stamp changes when a claim, a status or this account's mark does. It is cheap enough
-// to poll, and may miss a change within the same clock tick as the last.
-func (l *Ledger) Stamp() (stamp int64) {
-	l.mu.Lock()
-	watched := l.watched
-	l.mu.Unlock()
-	for _, dir := range watched {
-		if info, err := os.Lstat(dir); err == nil {
-			stamp += info.ModTime().UnixNano()
-		}
-	}
-	return stamp
-}
-
-// privatePart is what a listing takes from a record. It never changes.
-type privatePart struct {
-	command []string
-	workdir string
-}
-
-func (l *Ledger) addPrivateParts(claims []record.Node, watched []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	known := map[string]privatePart{}
-	for i := range claims {
-		node := &claims[i]
-		if !node.Mine || !node.Committed() {
-			continue
-		}
-		part, ok := l.private[node.Token]
-		if !ok {
-			rec, err := l.Record(node.Token)
-			if err != nil {
-				continue
-			}
-			part = privatePart{rec.Command, rec.Workdir}
-		}
-		known[node.Token] = part
-		node.Command, node.Workdir = part.command, part.workdir
-	}
-	l.private, l.watched = known, watched
-}
+func (l *Ledger) Counts(node *record.Node) bool { return (&reading{Ledger: l}).counts(node) }

@@ -4,15 +4,14 @@ package probe
 
 import (
 	"cmp"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
-	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/system"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -25,44 +24,59 @@ const (
 // ReadGPUsCommand is the agent's subcommand that runs ReadGPUs.
 const ReadGPUsCommand = "gpus"
 
-// GPUs gives the state of the cards without ever waiting longer than asked.
-type GPUs struct {
-	path, boot string
-	children   *proc.Children
-	installed  bool
+// gpus gives the state of the cards without ever waiting longer than asked. It keeps its readings
+// in the account's ledger folder.
+type gpus struct {
+	sys       *system.System
+	ledger    *ledger.Ledger
+	installed func() bool
 }
 
-// NewGPUs keeps its readings in the account's ledger folder.
-func NewGPUs(l *ledger.Ledger, children *proc.Children) *GPUs {
-	_, err := exec.LookPath(nvidiaSMI)
-	return &GPUs{path: filepath.Join(l.Dir, "gpus.json"), boot: l.Boot, children: children, installed: err == nil}
+func newGPUs(sys *system.System, l *ledger.Ledger) *gpus {
+	installed := func() bool {
+		return slices.ContainsFunc(filepath.SplitList(sys.Getenv("PATH")), func(dir string) bool {
+			info, err := sys.Disk.Stat(filepath.Join(dir, nvidiaSMI))
+			return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+		})
+	}
+	return &gpus{sys: sys, ledger: l, installed: sync.OnceValue(installed)}
 }
 
-// Refresh starts a reading if the last is not fresh, and waits for it as long as it may.
-func (g *GPUs) Refresh(how wire.LookArgs) {
-	if !g.installed {
+func (g *gpus) path() string { return filepath.Join(g.ledger.Dir, "gpus.json") }
+
+func (g *gpus) load() reading {
+	var stored reading
+	if g.ledger.ReadJSON(g.path(), &stored) != nil || stored.Boot != g.sys.Boot {
+		return reading{}
+	}
+	return stored
+}
+
+// refresh starts a reading if the last is not fresh, and waits for it as long as it may.
+func (g *gpus) refresh(how wire.LookArgs) {
+	if !g.installed() {
 		return
 	}
-	last := load(g.path, g.boot).At
-	if last != 0 && (how.AnyReading || proc.Uptime()-last < freshFor) {
+	last := g.load().At
+	if last != 0 && (how.AnyReading || g.sys.Clock.Uptime()-last < freshFor) {
 		return
 	}
-	reader := proc.Command{Path: "/proc/self/exe", Args: []string{"pool-agent", ReadGPUsCommand, g.path, g.boot}, Env: os.Environ(), Dir: "/"}
-	if _, err := g.children.Start(reader); err != nil {
+	if _, err := g.sys.Launcher.Start(g.sys.Agent(ReadGPUsCommand, g.ledger.StateDir)); err != nil {
 		return
 	}
-	for deadline := time.Now().Add(how.GPUWait); time.Now().Before(deadline) && load(g.path, g.boot).At == last; {
+	// The reading may come from another agent's child, which gives this one no event.
+	for deadline := time.Now().Add(how.GPUWait); time.Now().Before(deadline) && g.load().At == last; {
 		time.Sleep(5 * time.Millisecond)
 	}
 }
 
 // cards are the last known, and why their state is not known, if so.
-func (g *GPUs) cards(claims []record.Node) ([]record.Card, string) {
-	if !g.installed {
+func (g *gpus) cards(claims []record.Node) ([]record.Card, string) {
+	if !g.installed() {
 		return nil, "nvidia-smi is not installed"
 	}
-	last := load(g.path, g.boot)
-	if last.At == 0 || proc.Uptime()-last.At > trustedFor {
+	last := g.load()
+	if last.At == 0 || g.sys.Clock.Uptime()-last.At > trustedFor {
 		last.Failure = cmp.Or(last.Failure, "nvidia-smi has not answered")
 	}
 	for i := range last.Cards {
@@ -71,7 +85,7 @@ func (g *GPUs) cards(claims []record.Node) ([]record.Card, string) {
 			card.MemoryUsed, card.Utilization = record.Unread, record.Unread
 		}
 		for _, user := range last.Users {
-			if user.UUID == card.UUID && user.outside(*card, claims) {
+			if user.UUID == card.UUID && g.outside(user, *card, claims) {
 				card.Outsider = user.Account
 			}
 		}
@@ -80,18 +94,18 @@ func (g *GPUs) cards(claims []record.Node) ([]record.Card, string) {
 }
 
 // outside reports whether the process still runs, and is not of a node that holds the card.
-func (u cardUser) outside(card record.Card, claims []record.Node) bool {
-	if u.Seen && !proc.Exists(u.PID) {
+func (g *gpus) outside(u cardUser, card record.Card, claims []record.Node) bool {
+	if u.Seen && !g.sys.Table.Exists(u.PID) {
 		return false
 	}
 	return !slices.ContainsFunc(claims, func(n record.Node) bool {
 		// A process that cannot be seen is taken for the holder's.
-		return card.In(n.Grant.GPUs) && (n.TreeID == u.Mark || u.Account == "someone")
+		return card.In(n.Grant.GPUs) && (n.TreeID == u.TreeID || u.Account == "someone")
 	})
 }
 
-func (g *GPUs) detected(claims []record.Node) ([]record.Card, string) {
-	if !g.installed {
+func (g *gpus) detected(claims []record.Node) ([]record.Card, string) {
+	if !g.installed() {
 		return nil, ""
 	}
 	cards, failure := g.cards(claims)
@@ -102,7 +116,7 @@ func (g *GPUs) detected(claims []record.Node) ([]record.Card, string) {
 }
 
 // declared cards are handed out even when nvidia-smi cannot describe them.
-func (g *GPUs) declared(ids []string, claims []record.Node) []record.Card {
+func (g *gpus) declared(ids []string, claims []record.Node) []record.Card {
 	known, failure := g.cards(claims)
 	cards := make([]record.Card, len(ids))
 	for i, id := range ids {

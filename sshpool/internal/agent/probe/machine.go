@@ -5,7 +5,6 @@ package probe
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"runtime"
 	"strconv"
@@ -14,27 +13,30 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/system"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-// Machine is a host as one inventory declares it.
+// Machine is a host as one inventory declares it. It is the [admit.Hardware].
 type Machine struct {
-	site    wire.Site
-	scratch string
-	gpus    *GPUs
-	cpu     int
+	sys    *system.System
+	site   wire.Site
+	ledger *ledger.Ledger
+	gpus   *gpus
+	cpu    int
 }
 
-// NewMachine takes the folder that holds the nodes' scratch.
-func NewMachine(site wire.Site, scratch string, gpus *GPUs) *Machine {
-	m := &Machine{site: site, scratch: scratch, gpus: gpus, cpu: site.CPU}
+// NewMachine takes a site whose folders are all set.
+func NewMachine(sys *system.System, site wire.Site, l *ledger.Ledger) *Machine {
+	m := &Machine{sys: sys, site: site, ledger: l, gpus: newGPUs(sys, l), cpu: site.CPU}
 	switch site.CPU {
 	case 0:
 		m.cpu = runtime.NumCPU()
 	case wire.Cores:
-		m.cpu = len(Cores())
+		m.cpu = len(m.Cores())
 	}
 	return m
 }
@@ -42,8 +44,20 @@ func NewMachine(site wire.Site, scratch string, gpus *GPUs) *Machine {
 // Refresh reads the GPUs again, unless the inventory says that there are none.
 func (m *Machine) Refresh(how wire.LookArgs) {
 	if m.site.DetectGPUs || len(m.site.GPUs) > 0 {
-		m.gpus.Refresh(how)
+		m.gpus.refresh(how)
 	}
+}
+
+// RefreshFor reads the GPUs again if a request may be given some.
+func (m *Machine) RefreshFor(want record.Want) {
+	if want.TakesCards() {
+		m.Refresh(wire.LookArgs{GPUWait: wire.GPUStudy})
+	}
+}
+
+// Host is the machine with a view of its ledger, as admission takes it.
+func (m *Machine) Host(view ledger.View) admit.Host {
+	return admit.Host{Capacity: m.Capacity(view.Claims), Claims: view.Claims, Mark: m.ledger.Mark(), Trouble: view.Trouble}
 }
 
 // Capacity is what is declared, and else what is detected. It never waits. The claims
@@ -51,10 +65,10 @@ func (m *Machine) Refresh(how wire.LookArgs) {
 func (m *Machine) Capacity(claims []record.Node) admit.Capacity {
 	capacity := admit.Capacity{CPU: m.cpu, RealCPUs: runtime.NumCPU(), Memory: m.site.Memory, Scratch: m.site.Scratch}
 	if capacity.Memory == 0 {
-		_, capacity.Memory = Memory()
+		_, capacity.Memory = m.Memory()
 	}
 	if capacity.Scratch == 0 {
-		used, size := Disk(m.scratch)
+		used, size := disk.Use(m.sys.Disk, m.site.ScratchDir)
 		capacity.Scratch = (size - used) >> 20 << 20
 	}
 	if m.site.DetectGPUs {
@@ -66,8 +80,8 @@ func (m *Machine) Capacity(claims []record.Node) admit.Capacity {
 }
 
 // Memory gives the bytes in use, which leaves out cache, and the bytes installed.
-func Memory() (used, size int64) {
-	content, _ := os.ReadFile("/proc/meminfo")
+func (m *Machine) Memory() (used, size int64) {
+	content, _ := disk.ReadFile(m.sys.Disk, "/proc/meminfo")
 	var available int64
 	for line := range strings.Lines(string(content)) {
 		switch name, value, _ := strings.Cut(line, ":"); name {
@@ -78,16 +92,6 @@ func Memory() (used, size int64) {
 		}
 	}
 	return (size - available) << 10, size >> 10 << 20
-}
-
-// Disk gives the bytes in use, and those plus what an ordinary account may still write.
-func Disk(dir string) (used, size int64) {
-	var disk unix.Statfs_t
-	if unix.Statfs(dir, &disk) != nil {
-		return 0, 0
-	}
-	used = int64(disk.Blocks-disk.Bfree) * disk.Bsize
-	return used, used + int64(disk.Bavail)*disk.Bsize
 }
 
 // Load is the load average over a minute.
@@ -110,7 +114,7 @@ func allowedCPUs() []int {
 }
 
 // Cores lists the CPUs that this account may run on, grouped by physical core.
-func Cores() [][]int {
+func (m *Machine) Cores() [][]int {
 	var cores [][]int
 	index := map[string]int{}
 	for _, cpu := range allowedCPUs() {
@@ -140,19 +144,11 @@ func Listening(port int) bool {
 	return false
 }
 
-// Cores is as the function.
-func (m *Machine) Cores() [][]int { return Cores() }
-
 // TryPort fails if a program could not listen on the port now.
 func (m *Machine) TryPort(port int) error {
-	listener, err := net.Listen("tcp", ":"+strconv.Itoa(port))
+	listener, err := m.sys.Network.Listen("tcp", ":"+strconv.Itoa(port))
 	if err != nil {
 		return err
 	}
 	return listener.Close()
-}
-
-// Host is the machine with a ledger's claims and mark, as admission takes it.
-func (m *Machine) Host(view ledger.View, mark *record.Mark) admit.Host {
-	return admit.Host{Capacity: m.Capacity(view.Claims), Claims: view.Claims, Mark: mark, Trouble: view.Trouble}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/system"
 )
 
 const (
@@ -43,20 +44,21 @@ type cardUser struct {
 	PID  int
 	// Seen is false for a pid in another namespace.
 	Seen    bool
-	Mark    uint64
+	TreeID  uint64 `json:"Mark"`
 	Account string
 }
 
 // ReadGPUs asks nvidia-smi and stores the answer for every agent of this account. It runs
 // as a process of its own, so a slow answer is not lost when a short connection ends. It
 // holds a lock while nvidia-smi lives, so hung calls do not pile up.
-func ReadGPUs(path, boot string) error {
-	lock, err := os.OpenFile(path+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+func ReadGPUs(sys *system.System, stateDir string) error {
+	g := newGPUs(sys, ledger.At(sys, stateDir))
+	lock, err := sys.Disk.OpenFile(g.path()+".lock", os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = lock.Close() }()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	defer lock.Close()
+	if err := sys.Disk.Flock(lock, unix.LOCK_EX); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), nvidiaLimit)
@@ -70,18 +72,18 @@ func ReadGPUs(path, boot string) error {
 	both.Go(func() { users, usersErr = query(ctx, "--query-compute-apps=gpu_uuid,pid,used_memory") })
 	both.Wait()
 
-	now := reading{Boot: boot, At: proc.Uptime(), Cards: parseCards(cards), Users: parseUsers(users)}
+	now := reading{Boot: sys.Boot, At: sys.Clock.Uptime(), Cards: parseCards(cards), Users: parseUsers(users)}
 	switch {
 	case cardsErr != nil && strings.Contains(cardsErr.Error(), "No devices were found"):
 	case cardsErr != nil:
-		now.Cards, now.Failure = load(path, boot).Cards, cardsErr.Error()
+		now.Cards, now.Failure = g.load().Cards, cardsErr.Error()
 	case usersErr != nil:
 		now.Failure = usersErr.Error()
 	}
 	for i := range now.Users {
-		now.Users[i].identify()
+		now.Users[i].identify(sys)
 	}
-	return ledger.WriteJSON(path, now, 0o600)
+	return g.ledger.WriteJSON(g.path(), now, 0o600)
 }
 
 func query(ctx context.Context, what string) (string, error) {
@@ -148,21 +150,14 @@ func parseUsers(output string) (users []cardUser) {
 	return users
 }
 
-func (u *cardUser) identify() {
+func (u *cardUser) identify(sys *system.System) {
 	u.Account = "someone"
-	if u.Seen = u.PID > 0 && proc.Exists(u.PID); !u.Seen {
+	u.Seen = u.PID > 0 && sys.Table.Exists(u.PID)
+	if !u.Seen {
 		return
 	}
-	u.Mark = proc.MarkOf(u.PID)
-	if uid, ok := proc.UID(u.PID); ok {
-		u.Account = ledger.Account(uid)
+	u.TreeID = proc.TreeIDOf(u.PID)
+	if uid, ok := sys.Table.Owner(u.PID); ok {
+		u.Account = sys.Account(uid)
 	}
-}
-
-func load(path, boot string) reading {
-	var stored reading
-	if ledger.ReadJSON(path, &stored) != nil || stored.Boot != boot {
-		return reading{}
-	}
-	return stored
 }

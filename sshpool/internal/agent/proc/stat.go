@@ -4,12 +4,10 @@ package proc
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,14 +28,15 @@ type Stat struct {
 	// CPU includes the time of the children that it has waited for.
 	CPU      time.Duration
 	Resident int64
+	// TreeID is set only by a Scan.
+	TreeID uint64
 }
 
 // Dead reports whether only the exit status is left. A process whose first thread
 // has exited also reads as a zombie, while its other threads run on.
 func (s Stat) Dead() bool { return (s.State == 'Z' || s.State == 'X') && s.Threads <= 1 }
 
-// Read describes a process.
-func Read(pid int) (Stat, error) {
+func (table) Stat(pid int) (Stat, error) {
 	line, err := readFile(pid, "stat")
 	if err != nil {
 		return Stat{}, err
@@ -77,57 +76,6 @@ func readFile(pid int, name string) ([]byte, error) {
 	return content[:max(n, 0)], err
 }
 
-// Alive reports whether that very process still runs. What cannot be proven gone,
-// such as another account's process under hidepid, is alive.
-func Alive(p record.Process) bool {
-	if p.PID <= 0 {
-		return false
-	}
-	stat, err := Read(p.PID)
-	if err != nil {
-		return Exists(p.PID)
-	}
-	return stat.Start == p.Start && !stat.Dead()
-}
-
-// Exists reports whether any process has the pid, hidden or not.
-func Exists(pid int) bool {
-	_, err := unix.Getpgid(pid)
-	return !errors.Is(err, unix.ESRCH)
-}
-
-// UID is the account that a visible process runs as.
-func UID(pid int) (int, bool) {
-	info, err := os.Stat("/proc/" + strconv.Itoa(pid))
-	if err != nil {
-		return 0, false
-	}
-	return OwnerOf(info), true
-}
-
-// OwnerOf is the account that owns a file.
-func OwnerOf(info os.FileInfo) int {
-	if sys, ok := info.Sys().(*syscall.Stat_t); ok {
-		return int(sys.Uid)
-	}
-	return -1
-}
-
-// Hidden reports whether /proc hides other accounts' processes from this one.
-func Hidden() bool {
-	mounts, err := os.ReadFile("/proc/self/mounts")
-	if err != nil {
-		return true
-	}
-	hidden := false
-	for line := range strings.Lines(string(mounts)) {
-		if fields := strings.Fields(line); len(fields) > 3 && fields[1] == "/proc" {
-			hidden = strings.Contains(fields[3], "hidepid=")
-		}
-	}
-	return hidden && os.Geteuid() != 0
-}
-
 // Proportional is the process's memory with shared pages divided among those who share them.
 func Proportional(s Stat) int64 {
 	rollup, _ := readFile(s.PID, "smaps_rollup")
@@ -144,28 +92,4 @@ func Proportional(s Stat) int64 {
 		return s.Resident
 	}
 	return total
-}
-
-// Uptime is the time since boot: the one clock that all processes share and nobody sets.
-func Uptime() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now)
-	return time.Duration(now.Nano())
-}
-
-func pids() ([]int, error) {
-	dir, err := os.Open("/proc")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = dir.Close() }()
-	names, err := dir.Readdirnames(-1)
-	var all []int
-	for _, name := range names {
-		if name[0] >= '1' && name[0] <= '9' {
-			pid, _ := strconv.Atoi(name)
-			all = append(all, pid)
-		}
-	}
-	return all, err
 }

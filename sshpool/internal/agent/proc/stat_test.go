@@ -24,14 +24,14 @@ func TestANameCannotForgeTheFieldsAfterIt(t *testing.T) {
 func TestOnlyThatVeryProcessIsSignalled(t *testing.T) {
 	child := exec.CommandContext(t.Context(), "sleep", "600")
 	require.NoError(t, child.Start())
-	stat, err := Read(child.Process.Pid)
+	stat, err := OS().Stat(child.Process.Pid)
 	require.NoError(t, err)
 	earlier := record.Process{PID: stat.PID, Start: stat.Start - 1}
-	assert.False(t, Alive(earlier))
-	require.NoError(t, Signal(earlier, syscall.SIGKILL))
-	require.NoError(t, Signal(stat.Process, syscall.SIGTERM))
+	assert.False(t, Alive(OS(), earlier))
+	require.NoError(t, OS().Signal(earlier, syscall.SIGKILL))
+	require.NoError(t, OS().Signal(stat.Process, syscall.SIGTERM))
 	require.EqualError(t, child.Wait(), "signal: terminated")
 	for _, pid := range []int{-1, 0, 1} {
-		assert.Error(t, Signal(record.Process{PID: pid}, 0))
+		assert.Error(t, OS().Signal(record.Process{PID: pid}, 0))
 	}
 }

@@ -1,6 +1,9 @@
 package record
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Phase says what a claim holds.
 type Phase string
@@ -104,6 +107,9 @@ type Want struct {
 	Pin bool `json:"pin,omitempty"`
 }
 
+// TakesCards reports whether the request may be given GPUs.
+func (w Want) TakesCards() bool { return w.GPU > 0 || w.Exclusive }
+
 // Grant is what a claim holds.
 type Grant struct {
 	CPU     int      `json:"cpu"`
@@ -116,4 +122,9 @@ type Grant struct {
 	Exclusive bool  `json:"exclusive,omitempty"`
 	Port      int   `json:"port,omitempty"`
 	Pinned    []int `json:"pinned,omitempty"`
+}
+
+// ValidToken reports whether a token is safe as a file name.
+func ValidToken(token string) bool {
+	return len(token) >= 8 && len(token) <= 64 && strings.Trim(token, "0123456789abcdefghijklmnopqrstuvwxyz") == ""
 }

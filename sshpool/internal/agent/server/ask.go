@@ -6,33 +6,23 @@ import (
 	"context"
 	"slices"
 
+	"github.com/pool/pool/sshpool/internal/agent/control"
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/store"
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 )
-
-// unwritable says why supervisors cannot keep the ledger current, or nothing.
-func (s *server) unwritable() string {
-	switch {
-	case s.ledger.ReadOnly():
-		return "state_dir " + s.site.StateDir + " is on a read-only file system"
-	case store.Full(s.site.StateDir):
-		return "state_dir " + s.site.StateDir + " has no space left"
-	}
-	return ""
-}
 
 // ask has a node described by its supervisor or, if that is not known or is gone, by any that
 // listens under its token.
 func (s *server) ask(ctx context.Context, token string, process record.Process) (entry, bool) {
-	if found, ok := s.askOne(ctx, supervisor.Link{Token: token, Process: process}); ok {
+	if found, ok := s.askOne(ctx, s.linkTo(record.Claim{Token: token, Process: process})); ok {
 		return found, true
 	}
-	return s.askAny(ctx, func(l supervisor.Link) bool { return l.Token == token && l.Process.PID != process.PID })
+	return s.askAny(ctx, func(l control.Link) bool { return l.Token == token && l.PID != process.PID })
 }
 
-func (s *server) askAny(ctx context.Context, wanted func(supervisor.Link) bool) (entry, bool) {
-	for _, link := range supervisor.Listening() {
+func (s *server) linkTo(claim record.Claim) control.Link { return control.To(s.sys, claim) }
+
+func (s *server) askAny(ctx context.Context, wanted func(control.Link) bool) (entry, bool) {
+	for _, link := range control.Listening(s.sys) {
 		if !wanted(link) {
 			continue
 		}
@@ -44,7 +34,7 @@ func (s *server) askAny(ctx context.Context, wanted func(supervisor.Link) bool) 
 }
 
 // askOne is not cut short by the context, or a wait that has run out would take the node for unknown.
-func (s *server) askOne(ctx context.Context, link supervisor.Link) (entry, bool) {
+func (s *server) askOne(ctx context.Context, link control.Link) (entry, bool) {
 	description, err := link.Describe(context.WithoutCancel(ctx))
 	if err != nil || description.Ledger != s.ledger.Dir {
 		return entry{}, false

@@ -6,9 +6,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/control"
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -24,20 +24,21 @@ func (s *server) awaitBriefly(ctx context.Context, ref wire.Ref, until wire.Unti
 
 // awaitNode returns the node when it gets there, or as it is when the context ends.
 func (s *server) awaitNode(ctx context.Context, ref wire.Ref, until wire.Until) (record.Node, error) {
-	for delay, abandoned := 100*time.Microsecond, false; ; {
+	// A live supervisor says when to look again. The backoff is for one that is exiting or dead.
+	backoff := wait.Backoff{First: 100 * time.Microsecond, Most: 200 * time.Millisecond}
+	for givenUp := false; ; backoff.Pause(ctx) {
 		node, err := s.find(ctx, ref)
 		arrived := until == wire.Now || node.End != nil || (until == wire.Ready && node.Status.WasReady)
 		if err != nil || arrived || ctx.Err() != nil {
 			return node, err
 		}
 		ref = wire.Ref{Token: node.Token}
-		if until == wire.Ready && !abandoned && !proc.Alive(node.Process) {
+		if until == wire.Ready && !givenUp && !s.sys.Alive(node.Process) {
 			// Nobody is left to see it become ready, or to give up on it.
-			abandoned = s.orderEnd(ctx, node, supervisor.Ending{Cause: record.CauseLost, Reason: "its supervisor was killed", Grace: abortGrace}) == nil
+			givenUp = s.orderEnd(ctx, node, control.Ending{Cause: record.CauseLost, Reason: supervisorKilled, Grace: abortGrace}) == nil
 		}
-		// A live supervisor says when to look again. One that is exiting or dead does not.
-		// Its word goes before the ledger's, which a disk that takes nothing may have kept back.
-		status, _ := supervisor.LinkTo(node.Claim).Await(ctx, until == wire.Ready)
+		// The supervisor's word goes before the ledger's, which a disk that takes nothing may have kept back.
+		status, _ := s.linkTo(node.Claim).Await(ctx, until == wire.Ready)
 		if status.State == record.StateExited {
 			if found, ok := s.ask(ctx, node.Token, node.Process); ok {
 				return found.Node, nil
@@ -49,7 +50,5 @@ func (s *server) awaitNode(ctx context.Context, ref wire.Ref, until wire.Until) 
 			node.Status = status
 			return node, nil
 		}
-		pause(ctx, delay)
-		delay = min(2*delay, 200*time.Millisecond)
 	}
 }

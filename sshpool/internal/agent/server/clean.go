@@ -7,10 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
@@ -26,21 +26,22 @@ const (
 	scratchFolder = "scratch"
 )
 
-// sweeper removes things, or only lists them.
-type sweeper struct {
+// remover removes things, or only lists them.
+type remover struct {
+	fsys      disk.FS
 	dryRun    bool
 	leftovers []wire.Leftover
 	spared    []wire.Spared
 	err       error
 }
 
-func (w *sweeper) remove(path string) bool {
-	if _, err := os.Lstat(path); err != nil {
+func (w *remover) remove(path string) bool {
+	if !disk.Exists(w.fsys, path) {
 		return true
 	}
-	size := store.Size(path)
+	size := disk.Size(w.fsys, path)
 	if !w.dryRun {
-		if err := store.Remove(path); err != nil {
+		if err := w.fsys.RemoveAll(path); err != nil {
 			w.err = errors.Join(w.err, err)
 			return false
 		}
@@ -51,29 +52,31 @@ func (w *sweeper) remove(path string) bool {
 
 func (s *server) clean(ctx context.Context, args wire.CleanArgs) (wire.CleanReply, error) {
 	ended, err := s.endedEntries(ctx)
-	sweep := &sweeper{dryRun: args.DryRun, err: err}
+	removal := &remover{fsys: s.sys.Disk, dryRun: args.DryRun, err: err}
 	if args.All {
-		err = s.cleanAll(ctx, sweep, ended)
+		err = s.cleanAll(ctx, removal, ended)
 	} else {
-		s.sweepNodes(ctx, sweep, s.pick(sweep, ended, args))
+		s.removeNodes(ctx, removal, s.pick(removal, ended, args))
 		if !args.Narrowed() && s.checkIdle() == nil {
-			sweep.remove(string(store.CacheIn(s.data)))
+			removal.remove(store.CacheIn(s.sys.Disk, s.data).Dir)
 		}
 	}
-	reply := wire.CleanReply{Leftovers: sweep.leftovers, Spared: sweep.spared}
-	if err = cmp.Or(sweep.err, err); err != nil {
+	reply := wire.CleanReply{Leftovers: removal.leftovers, Spared: removal.spared}
+	if err = cmp.Or(removal.err, err); err != nil {
 		reply.Failure = err.Error()
 	}
 	return reply, nil
 }
 
 // pick returns the nodes that are to go, and notes those that are spared.
-func (s *server) pick(sweep *sweeper, ended []entry, args wire.CleanArgs) (picked []entry) {
+func (s *server) pick(removal *remover, ended []entry, args wire.CleanArgs) (picked []entry) {
 	for _, node := range ended {
-		spare := func(why string) { sweep.spared = append(sweep.spared, wire.Spared{PID: node.Process.PID, Why: why}) }
+		spare := func(why string) {
+			removal.spared = append(removal.spared, wire.Spared{PID: node.Process.PID, Why: why})
+		}
 		switch {
 		case node.Owner == "" && !args.Narrowed():
-			spare("its owner is not known, as " + damaged + "; only --all removes it and " + node.rec.Folders.Work)
+			spare("its owner is not known, as " + damaged + "; only --all removes it and " + node.record.Folders.Work)
 		case node.Owner != args.Owner || (args.Worker != "" && node.Worker != args.Worker) || !node.HasTags(args.Tags):
 		case args.OlderThan > 0 && time.Since(node.End.Time) < args.OlderThan:
 		case s.ledger.SparedFor(node.Claim) > 0:
@@ -89,7 +92,7 @@ func (s *server) whySpared(claim record.Claim) string {
 	return fmt.Sprintf("its run has yet to fetch its output or its results; if that run is gone, this ends in %v", s.ledger.SparedFor(claim).Round(time.Second))
 }
 
-func (s *server) cleanAll(ctx context.Context, sweep *sweeper, ended []entry) error {
+func (s *server) cleanAll(ctx context.Context, removal *remover, ended []entry) error {
 	if err := s.checkIdle(); err != nil {
 		return err
 	}
@@ -99,52 +102,54 @@ func (s *server) cleanAll(ctx context.Context, sweep *sweeper, ended []entry) er
 		}
 	}
 	// The bulk goes before the lock is taken, as other accounts wait on that.
-	if s.data != s.ledger.Dir || !sweep.dryRun {
-		s.sweepNodes(ctx, sweep, ended)
-		sweep.remove(string(store.CacheIn(s.data)))
-		sweep.remove(filepath.Join(s.data, agentsFolder))
+	if s.data != s.ledger.Dir || !removal.dryRun {
+		s.removeNodes(ctx, removal, ended)
+		removal.remove(store.CacheIn(s.sys.Disk, s.data).Dir)
+		removal.remove(filepath.Join(s.data, agentsFolder))
 	}
 	err := s.ledger.Locked(ledger.LockWait, func() error {
-		if err := s.checkIdle(); err != nil || sweep.err != nil {
+		if err := s.checkIdle(); err != nil || removal.err != nil {
 			return err
 		}
-		sweep.remove(s.ledger.Dir)
+		removal.remove(s.ledger.Dir)
 		return nil
 	})
 	// Other hosts may share these folders, so they go only if they are empty.
 	for _, dir := range []string{s.data, s.scratch} {
 		for _, name := range []string{workFolder, logsFolder, secretsFolder, scratchFolder, ""} {
-			if !sweep.dryRun && err == nil {
-				_ = os.Remove(filepath.Join(dir, name))
+			if !removal.dryRun && err == nil {
+				_ = s.sys.Disk.Remove(filepath.Join(dir, name))
 			}
 		}
 	}
 	return err
 }
 
-func (s *server) sweepNodes(ctx context.Context, sweep *sweeper, ended []entry) {
+func (s *server) removeNodes(ctx context.Context, removal *remover, ended []entry) {
 	for _, node := range ended {
-		if node.lingering != nil && !sweep.dryRun && !s.ledger.ReadOnly() {
+		if node.lingering != nil && !removal.dryRun && !s.ledger.ReadOnly() {
 			// It would write the record again as soon as there is room. It fails only if it has gone already.
 			_ = node.lingering.Dismiss(ctx)
 		}
-		gone, folders := true, node.rec.Folders
+		gone, folders := true, node.record.Folders
 		for _, dir := range []string{folders.Work, folders.Log, folders.Scratch, folders.Secrets} {
-			gone = sweep.remove(dir) && gone
+			gone = removal.remove(dir) && gone
 		}
-		if gone && !sweep.dryRun {
-			sweep.err = errors.Join(sweep.err, s.ledger.Forget(node.Token, node.Process.PID))
+		if gone && !removal.dryRun {
+			removal.err = errors.Join(removal.err, s.ledger.Forget(node.Token, node.Process.PID))
 		}
 	}
 }
 
 func (s *server) checkIdle() error {
 	live := 0
-	for _, node := range s.ledger.Read().Claims {
+	view := s.ledger.Read()
+	for _, node := range view.Claims {
 		if node.Mine {
 			live++
 		}
 	}
+	live += len(s.linksTo(view.Missing))
 	if live > 0 {
 		return fmt.Errorf("this account still has nodes here (%d); stop them first", live)
 	}
@@ -157,7 +162,7 @@ func (s *server) spare(_ context.Context, args wire.SpareArgs) (_ wire.None, err
 		note = s.ledger.EndSparing
 	}
 	for _, token := range args.Tokens {
-		if ledger.ValidToken(token) {
+		if record.ValidToken(token) {
 			err = cmp.Or(err, note(token))
 		}
 	}

@@ -8,21 +8,25 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-// idAttempts bounds the search for a pid that no kept record has.
-const idAttempts = 2000
+const (
+	// idAttempts bounds the search for a pid that no kept record has.
+	idAttempts = 2000
+	// launchAllowance is what each member of a commit adds to the life of its reservations.
+	launchAllowance = time.Second
+)
 
 var errLapsed = errors.New("the reservation has lapsed")
 
@@ -30,36 +34,46 @@ func (s *server) commit(ctx context.Context, args wire.CommitArgs) (reply wire.S
 	s.changing.Add(1)
 	defer s.changing.Add(-1)
 	if args.Reserve != nil {
-		if reply, err = s.admit(*args.Reserve); err != nil {
+		if reply, err = s.admit(ctx, *args.Reserve); err != nil {
 			return reply, err
 		}
 	}
 	if reply.Refusal == "" {
-		if reply.Nodes, err = s.launchAll(ctx, args); errors.Is(err, errLapsed) {
-			reply.Refusal, err = errLapsed.Error(), nil
-		}
+		reply.Nodes, err = s.startAll(ctx, args)
+	}
+	if errors.Is(err, errLapsed) {
+		reply.Refusal, err = errLapsed.Error(), nil
 	}
 	reply.Snapshot = s.snapshot(ctx)
 	return reply, err
 }
 
-func (s *server) launchAll(ctx context.Context, args wire.CommitArgs) ([]record.Node, error) {
+func (s *server) startAll(ctx context.Context, args wire.CommitArgs) ([]record.Node, error) {
 	for _, token := range args.Victims {
-		if victim, err := s.ledger.Claim(token); err == nil && s.ledger.Counts(&victim) {
+		if victim, err := s.find(ctx, wire.Ref{Token: token}); err == nil && victim.End == nil {
 			return nil, errors.New("a preempted node has not ended")
 		}
 	}
-	failures := make([]error, len(args.Members))
-	each(len(args.Members), 2*runtime.NumCPU(), func(i int) { failures[i] = s.launch(args.Spec, args.Members[i]) })
-	if err := cmp.Or(failures...); err != nil {
+	tokens := make([]string, len(args.Members))
+	for i, member := range args.Members {
+		if !record.ValidToken(member.Token) {
+			return nil, errLapsed
+		}
+		tokens[i] = member.Token
+	}
+	if err := s.secure(tokens); err != nil {
 		return nil, err
 	}
+	if err := s.launchAll(args); err != nil {
+		return nil, err
+	}
+
 	ctx, cancel := context.WithTimeout(ctx, args.Wait)
 	defer cancel()
-	nodes := make([]record.Node, len(args.Members))
-	for i, member := range args.Members {
+	nodes := make([]record.Node, len(tokens))
+	for i, token := range tokens {
 		var err error
-		if nodes[i], err = s.awaitNode(ctx, wire.Ref{Token: member.Token}, wire.Ready); wire.HasCode(err, wire.NoNode) {
+		if nodes[i], err = s.awaitNode(ctx, wire.Ref{Token: token}, wire.Ready); wire.HasCode(err, wire.NoNode) {
 			return nil, errLapsed
 		} else if err != nil {
 			return nil, err
@@ -68,33 +82,51 @@ func (s *server) launchAll(ctx context.Context, args wire.CommitArgs) ([]record.
 	return nodes, nil
 }
 
-// each calls do for 0 to n-1, at most limit at once.
-func each(n, limit int, do func(i int)) {
-	var all sync.WaitGroup
-	slots := make(chan struct{}, limit)
-	for i := range n {
-		slots <- struct{}{}
-		all.Go(func() {
-			defer func() { <-slots }()
-			do(i)
-		})
+// secure makes sure, before any worker runs, that the reservations stand and will outlast the launch.
+// If the last ones lapsed midway, the start would fail although its first workers had run.
+func (s *server) secure(tokens []string) error {
+	if len(tokens) == 1 {
+		return nil
 	}
-	all.Wait()
+	return s.ledger.Locked(ledger.LockWait, func() error {
+		pending := slices.DeleteFunc(slices.Clone(tokens), s.ledger.Spent)
+		standing, err := s.extend(pending, supervisor.LaunchLimit+time.Duration(len(pending))*launchAllowance)
+		if err == nil && len(standing) < len(pending) {
+			return errLapsed
+		}
+		return err
+	})
+}
+
+// launchAll launches no more once one has failed.
+func (s *server) launchAll(args wire.CommitArgs) error {
+	var failure atomic.Pointer[error]
+	each(len(args.Members), 2*runtime.NumCPU(), func(i int) {
+		if failure.Load() != nil {
+			return
+		}
+		previous := ""
+		if i > 0 {
+			previous = args.Members[i-1].Token
+		}
+		if err := s.launch(args.Spec, args.Members[i], previous); err != nil {
+			failure.CompareAndSwap(nil, &err)
+		}
+	})
+	return *cmp.Or(failure.Load(), new(error))
 }
 
 // launch gives a reservation its supervisor, unless the token is spent.
-func (s *server) launch(spec wire.Spec, member wire.Member) error {
-	if !ledger.ValidToken(member.Token) {
-		return errLapsed
-	}
-	if s.ledger.Spent(member.Token) {
+func (s *server) launch(spec wire.Spec, member wire.Member, previous string) error {
+	token := member.Token
+	if s.ledger.Spent(token) {
 		// Another agent may be between the record and the claim: the lock waits for it.
 		if err := s.ledger.Locked(ledger.LockWait, func() error { return nil }); err != nil {
 			return err
 		}
-		return s.syncRecord(member.Token)
+		return s.syncRecord(token)
 	}
-	recruit, err := s.recruit(member.Token)
+	standby, err := s.launchWithFreeID(token)
 	if err != nil {
 		return err
 	}
@@ -102,64 +134,65 @@ func (s *server) launch(spec wire.Spec, member wire.Member) error {
 	maps.Copy(spec.Vars, member.Vars)
 	var rec *record.Record
 	err = s.ledger.Locked(ledger.LockWait, func() (err error) {
-		if !s.ledger.Spent(member.Token) {
-			rec, err = s.enrol(member.Token, recruit.Process, spec)
+		if !s.ledger.Spent(token) {
+			rec, err = s.makeNode(token, standby.Process, spec)
 		}
 		return err
 	})
 	if rec == nil {
-		recruit.Dismiss()
-		s.ledger.FreeID(recruit.PID, member.Token)
-		return cmp.Or(err, s.syncRecord(member.Token))
+		standby.Dismiss()
+		s.ledger.FreeID(standby.PID, token)
+		return cmp.Or(err, s.syncRecord(token))
 	}
 	// No secret is written and no worker runs until the record that leads to them is safe.
-	if err := s.syncRecord(member.Token); err != nil {
-		recruit.Dismiss()
+	if err := s.syncRecord(token); err != nil {
+		standby.Dismiss()
 		return err
 	}
+	orders := s.orders(*rec)
+	orders.Spec, orders.Previous = spec, previous
 	// If this fails the supervisor is dead, and the node is recorded as lost.
-	_ = recruit.Order(s.orders(*rec, spec))
+	_ = standby.Order(orders)
 	return nil
 }
 
 // syncRecord passes over a record that is not there: its token was aborted, or a cleaner took
 // it and its supervisor will write it again.
 func (s *server) syncRecord(token string) error {
-	if err := s.ledger.SyncRecord(token); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return disk.IgnoreMissing(s.ledger.SyncRecord(token))
 }
 
-func (s *server) orders(rec record.Record, spec wire.Spec) supervisor.Orders {
-	return supervisor.Orders{Site: s.site, Data: s.data, Scratch: s.scratch, Environ: os.Environ(), Record: rec, Spec: spec}
+func (s *server) orders(rec record.Record) supervisor.Orders {
+	return supervisor.Orders{Site: s.site, Data: s.data, Scratch: s.scratch, Environ: s.sys.Environ, Record: rec}
 }
 
-// recruit starts supervisors until one has a pid that is not the id of a kept record.
-func (s *server) recruit(token string) (*supervisor.Recruit, error) {
+// launchWithFreeID starts supervisors until one has a pid that is not the id of a kept record.
+func (s *server) launchWithFreeID(token string) (supervisor.Standby, error) {
 	for range idAttempts {
-		recruit, err := supervisor.Launch(s.children, token)
+		standby, err := supervisor.Launch(s.sys, token)
 		if err != nil {
-			return nil, err
+			return standby, err
 		}
-		if err = s.ledger.TakeID(recruit.PID, token); err == nil {
-			return recruit, nil
+		if err = s.ledger.TakeID(standby.PID, token); err == nil {
+			return standby, nil
 		}
-		if recruit.Dismiss(); !errors.Is(err, fs.ErrExist) {
-			return nil, err
+		standby.Dismiss()
+		if !errors.Is(err, fs.ErrExist) {
+			return standby, err
 		}
 	}
-	return nil, errors.New("the ids of ended nodes leave none free; run: pool clean")
+	return supervisor.Standby{}, errors.New("the ids of ended nodes leave none free; run: pool clean")
 }
 
-// enrol turns the reservation into the supervisor's claim. The caller holds the lock.
-func (s *server) enrol(token string, process record.Process, spec wire.Spec) (*record.Record, error) {
+// makeNode turns the reservation into the supervisor's claim. It needs the lock.
+func (s *server) makeNode(token string, process record.Process, spec wire.Spec) (*record.Record, error) {
 	reserved, err := s.ledger.Claim(token)
 	if err != nil || reserved.Committed() || !s.ledger.Counts(&reserved) {
 		return nil, errLapsed
 	}
 	claim := reserved.Claim
-	if claim.Process, claim.Deadline = process, 0; claim.Phase == record.Reserved {
+	claim.Process, claim.Deadline = process, 0
+	if claim.Phase == record.Reserved {
 		claim.Phase, claim.RunningSince = record.Held, time.Now()
 	}
 	rec := s.newRecord(claim, spec)
@@ -171,44 +204,26 @@ func (s *server) enrol(token string, process record.Process, spec wire.Spec) (*r
 		err = s.ledger.PutClaim(claim)
 	}
 	if err != nil {
-		_ = s.ledger.Release(s.ledger.Boot, token)
-		_ = os.Remove(filepath.Join(s.ledger.NodeDir(token), ledger.RecordFile))
+		_ = s.ledger.Release(token)
+		_ = s.sys.Disk.Remove(filepath.Join(s.ledger.NodeDir(token), ledger.RecordFile))
 		return nil, err
 	}
 	return &rec, nil
 }
 
 func (s *server) newRecord(claim record.Claim, spec wire.Spec) record.Record {
-	rec := record.Record{Boot: s.ledger.Boot, Claim: claim, Command: slices.Clone(spec.Command), Folders: s.foldersOf(claim)}
+	rec := record.Record{Boot: s.sys.Boot, Claim: claim, Command: slices.Clone(spec.Command), Folders: s.foldersOf(claim)}
 	rec.Command[0] = wire.Shown(rec.Command[0])
 	rec.Workdir = rec.Folders.Work
 	if spec.Workdir != "" {
 		// A relative path starts at home, as it does for ssh and scp.
-		if rec.Workdir = expandHome(spec.Workdir); !filepath.IsAbs(rec.Workdir) {
-			rec.Workdir = expandHome("~/" + spec.Workdir)
+		rec.Workdir = s.expandHome(spec.Workdir)
+		if !filepath.IsAbs(rec.Workdir) {
+			rec.Workdir = s.expandHome("~/" + spec.Workdir)
 		}
 	}
 	if len(spec.Teardown) > 0 {
 		rec.Teardown = &record.Teardown{Command: spec.Teardown, Env: spec.Env, Vars: spec.Vars, Login: spec.Login, Activate: spec.Activate}
 	}
 	return rec
-}
-
-func (s *server) confirm(ctx context.Context, args wire.ConfirmArgs) (wire.None, error) {
-	for _, token := range args.Tokens {
-		node, err := s.find(ctx, wire.Ref{Token: token})
-		if err == nil && node.End == nil && supervisor.LinkTo(node.Claim).Confirm(ctx, args.Final) != nil {
-			// It may have ended just now, which is its right.
-			if node, err = s.awaitBriefly(ctx, wire.Ref{Token: token}, wire.Ended); err == nil && node.End == nil {
-				err = errors.New("a member of the gang could not be confirmed")
-			}
-		}
-		if err == nil && node.End != nil && node.End.Cause == record.CauseGang {
-			err = errors.New("a member of the gang was confirmed too late")
-		}
-		if err != nil {
-			return false, err
-		}
-	}
-	return false, nil
 }

@@ -5,7 +5,6 @@ package server
 import (
 	"context"
 
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -17,7 +16,7 @@ func (s *server) input(ctx context.Context, args wire.InputArgs) (int64, error) 
 	if node.End != nil {
 		return 0, noNode(args.Ref)
 	}
-	return supervisor.LinkTo(node.Claim).Input(ctx, args)
+	return s.linkTo(node.Claim).Input(ctx, args)
 }
 
 func (s *server) signal(ctx context.Context, args wire.SignalArgs) (wire.None, error) {
@@ -25,5 +24,5 @@ func (s *server) signal(ctx context.Context, args wire.SignalArgs) (wire.None, e
 	if err != nil || node.End != nil {
 		return false, err
 	}
-	return false, supervisor.LinkTo(node.Claim).Signal(ctx, args)
+	return false, s.linkTo(node.Claim).Signal(ctx, args)
 }

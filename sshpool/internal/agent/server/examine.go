@@ -13,10 +13,11 @@ import (
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/login"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -26,11 +27,11 @@ const (
 )
 
 func (s *server) examine(ctx context.Context, _ wire.None) (wire.Examination, error) {
-	undeclared := probe.NewMachine(wire.Site{DetectGPUs: true}, s.site.ScratchDir, s.gpus)
+	undeclared := probe.NewMachine(s.sys, wire.Site{DetectGPUs: true, ScratchDir: s.site.ScratchDir}, s.ledger)
 	undeclared.Refresh(wire.LookArgs{GPUWait: wire.GPUStudy})
 	found := wire.Examination{
 		Detected: undeclared.Capacity(nil), Folders: s.examineFolders(ctx), Profile: s.examineProfile(),
-		Logout: examineLogout("/", ledger.Account(s.ledger.UID)), Sharing: s.examineSharing(),
+		Logout: examineLogout("/", s.sys.Account(s.sys.UID)), Sharing: s.examineSharing(),
 	}
 	found.Clock = time.Now()
 	return found, nil
@@ -42,14 +43,14 @@ func (s *server) examineFolders(ctx context.Context) wire.Finding {
 	}
 	folders := []struct{ key, dir string }{{"state_dir", s.ledger.Dir}, {"data_dir", s.data}, {"scratch_dir", s.scratch}}
 	for _, folder := range folders {
-		trial := filepath.Join(folder.dir, fmt.Sprintf(".trial-%d", os.Getpid()))
-		err := os.WriteFile(trial, []byte("\n"), 0o600)
-		_ = os.Remove(trial)
+		trial := filepath.Join(folder.dir, fmt.Sprintf(".trial-%d", s.sys.Self.PID))
+		err := disk.WriteFile(s.sys.Disk, trial, []byte("\n"), 0o600)
+		_ = s.sys.Disk.Remove(trial)
 		fix := "free some room there, or set " + folder.key + " to another disk"
 		if err != nil {
 			return wire.Finding{Problem: err.Error(), Fix: fix}
 		}
-		if used, size := probe.Disk(folder.dir); size-used < lowDisk {
+		if used, size := disk.Use(s.sys.Disk, folder.dir); size-used < lowDisk {
 			return wire.Finding{Problem: fmt.Sprintf("%s has only %s free", folder.dir, admit.Size(size-used)), Fix: fix, Minor: true}
 		}
 	}
@@ -58,20 +59,15 @@ func (s *server) examineFolders(ctx context.Context) wire.Finding {
 
 func (s *server) examineProfile() wire.Finding {
 	fix := "mend the profile, or set login_shell: false on the workers"
-	said, sink, err := os.Pipe()
-	if err != nil {
-		return wire.Finding{Problem: err.Error(), Fix: fix}
-	}
-	defer func() { _ = said.Close() }()
 	began := time.Now()
-	trial, err := s.children.Start(proc.Command{
-		Path: "/proc/self/exe", Args: []string{"pool-agent", supervisor.TryLoginCommand}, Env: os.Environ(), Files: []*os.File{nil, nil, sink},
-	})
-	_ = sink.Close()
+	cmd := s.sys.Agent(login.TryCommand)
+	cmd.Output = proc.Merged
+	trial, err := s.sys.Launcher.Start(cmd)
 	if err != nil {
 		return wire.Finding{Problem: err.Error(), Fix: fix}
 	}
-	complaint, _ := io.ReadAll(said)
+	defer trial.Stdout.Close()
+	complaint, _ := io.ReadAll(trial.Stdout)
 	<-trial.Done
 	took := time.Since(began).Round(time.Millisecond)
 	switch {
@@ -80,7 +76,7 @@ func (s *server) examineProfile() wire.Finding {
 	case took > slowProfile:
 		return wire.Finding{Problem: fmt.Sprintf("the profile takes %v, and so does every start", took), Fix: fix, Minor: true}
 	}
-	return wire.Finding{Detail: fmt.Sprintf("%s, %v", os.Getenv("SHELL"), took)}
+	return wire.Finding{Detail: fmt.Sprintf("%s, %v", s.sys.Getenv("SHELL"), took)}
 }
 
 // examineSharing looks for reasons why another person's master would not see this ledger.
@@ -91,14 +87,14 @@ func (s *server) examineSharing() wire.Finding {
 		return wire.Finding{Problem: dir + " is a private mount of this login, so other logins may see another folder there", Fix: agree}
 	}
 	if filepath.Clean(dir) != wire.DefaultStateDir {
-		if claims := s.ledger.Beside(wire.DefaultStateDir).Read().Claims; len(claims) > 0 {
+		if claims := ledger.At(s.sys, wire.DefaultStateDir).Read().Claims; len(claims) > 0 {
 			return wire.Finding{
 				Problem: fmt.Sprintf("account %s has nodes in %s, which this state_dir does not see", claims[0].Account, wire.DefaultStateDir),
 				Fix:     "remove state_dir from the config; data_dir moves the bulk without splitting the ledger",
 			}
 		}
 	}
-	if info, err := os.Stat(dir); err == nil && info.Mode()&(fs.ModeSticky|0o007) != fs.ModeSticky|0o007 && info.Mode()&0o070 != 0o070 {
+	if info, err := s.sys.Disk.Stat(dir); err == nil && info.Mode()&(fs.ModeSticky|0o007) != fs.ModeSticky|0o007 && info.Mode()&0o070 != 0o070 {
 		return wire.Finding{Problem: "other accounts cannot keep their claims in " + dir + ", so they would not be counted", Fix: agree, Minor: true}
 	}
 	if filepath.Clean(dir) != wire.DefaultStateDir {

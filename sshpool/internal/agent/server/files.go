@@ -18,11 +18,11 @@ import (
 )
 
 func (s *server) missing(_ context.Context, blobs []wire.Blob) ([]wire.Blob, error) {
-	return store.CacheIn(s.data).Missing(blobs), nil
+	return store.CacheIn(s.sys.Disk, s.data).Missing(blobs), nil
 }
 
 func (s *server) put(_ context.Context, stream net.Conn, blobs []wire.Blob) error {
-	cache := store.CacheIn(s.data)
+	cache := store.CacheIn(s.sys.Disk, s.data)
 	var incoming int64
 	for _, blob := range blobs {
 		incoming += blob.Size
@@ -44,7 +44,7 @@ func (s *server) fetch(ctx context.Context, stream net.Conn, args wire.FetchArgs
 	if err != nil {
 		return err
 	}
-	path := expandHome(args.Path)
+	path := s.expandHome(args.Path)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(node.Workdir, path)
 	}

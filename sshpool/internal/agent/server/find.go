@@ -10,10 +10,9 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/pool/pool/sshpool/internal/agent/control"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
-	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -27,9 +26,9 @@ func noNode(ref wire.Ref) error {
 // entry is a node with its private side.
 type entry struct {
 	record.Node
-	rec record.Record
+	record record.Record
 	// lingering, unless nil, leads to the supervisor of an ended node that has stayed on.
-	lingering *supervisor.Link
+	lingering *control.Link
 }
 
 // find returns one of this account's nodes as it now is. It has an End only when all of its
@@ -44,9 +43,9 @@ func (s *server) findEntry(ctx context.Context, ref wire.Ref) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
-	found, remains, err := s.inspect(ctx, token)
-	if remains != nil {
-		s.bury(ctx, []ledger.Remains{*remains})
+	found, dead, err := s.inspect(ctx, token)
+	if dead != nil {
+		s.cleanUpAfter(ctx, []ledger.DeadNode{*dead})
 		found, _, err = s.inspect(ctx, token)
 	}
 	switch {
@@ -60,13 +59,13 @@ func (s *server) findEntry(ctx context.Context, ref wire.Ref) (entry, error) {
 
 func (s *server) resolve(ctx context.Context, ref wire.Ref) (string, error) {
 	if ref.Token != "" {
-		if !ledger.ValidToken(ref.Token) {
+		if !record.ValidToken(ref.Token) {
 			return "", noNode(ref)
 		}
 		return ref.Token, nil
 	}
 	token, err := s.ledger.TokenOf(ref.PID)
-	if _, released := s.ledger.Claim(token); err == nil && released == nil {
+	if err == nil && s.ledger.HasClaim(token) {
 		return token, nil
 	}
 	// A live node goes before an ended one of another account's that had the same pid.
@@ -83,7 +82,7 @@ func (s *server) resolve(ctx context.Context, ref wire.Ref) (string, error) {
 		return token, nil
 	}
 	// The id was deleted, or lost to a power cut.
-	if found, ok := s.askAny(ctx, func(l supervisor.Link) bool { return l.Process.PID == ref.PID }); ok {
+	if found, ok := s.askAny(ctx, func(l control.Link) bool { return l.PID == ref.PID }); ok {
 		return found.Token, nil
 	}
 	if token := s.tokenByFolder(ref.PID); token != "" {
@@ -92,35 +91,35 @@ func (s *server) resolve(ctx context.Context, ref wire.Ref) (string, error) {
 	return "", noNode(ref)
 }
 
-// inspect returns remains for a node that died with nobody to record it.
-func (s *server) inspect(ctx context.Context, token string) (entry, *ledger.Remains, error) {
+// inspect also names a node that died with nobody to record it.
+func (s *server) inspect(ctx context.Context, token string) (entry, *ledger.DeadNode, error) {
 	// The claim goes after the record is final, so it is read first.
 	node, noClaim := s.ledger.Claim(token)
 	rec, noRecord := s.ledger.Record(token)
 	claimed := noClaim == nil && node.Committed()
-	thisBoot := rec.Boot == s.ledger.Boot
+	thisBoot := rec.Boot == s.sys.Boot
 	switch {
-	case !claimed && rec.End != nil && (!thisBoot || !proc.Alive(rec.Claim.Process)):
+	case !claimed && rec.End != nil && (!thisBoot || !s.sys.Alive(rec.Claim.Process)):
 		return s.entryOf(rec), nil, nil
 	case noClaim == nil && !claimed && noRecord != nil:
 		// It is only a reservation so far.
 		return entry{}, nil, noRecord
-	case !claimed || noRecord != nil || rec.End != nil || s.unwritable() != "":
+	case !claimed || noRecord != nil || rec.End != nil || s.ledger.Unwritable() != "":
 		// The ledger may not be the whole truth.
 		if found, ok := s.ask(ctx, token, cmp.Or(node.Process, rec.Claim.Process)); ok {
 			return found, nil, nil
 		}
 	}
 	if noRecord != nil {
-		if rec, noRecord = s.salvage(token, noRecord); noRecord != nil && !claimed {
+		if rec, noRecord = s.rebuildRecord(token, noRecord); noRecord != nil && !claimed {
 			return entry{}, nil, noRecord
 		}
 	}
 	if !claimed {
 		node = s.ledger.Node(rec)
 		node.End, node.Status.State = nil, record.StateStopping
-		if rec.Boot != s.ledger.Boot {
-			return entry{Node: node, rec: rec}, &ledger.Remains{Boot: rec.Boot, Token: token}, nil
+		if rec.Boot != s.sys.Boot {
+			return entry{Node: node, record: rec}, &ledger.DeadNode{Boot: rec.Boot, Token: token}, nil
 		}
 		if rec.End == nil {
 			// A cleaner took the claim, and the supervisor will put it back.
@@ -129,18 +128,18 @@ func (s *server) inspect(ctx context.Context, token string) (entry, *ledger.Rema
 	}
 	node.Command, node.Workdir = rec.Command, rec.Workdir
 	if s.ledger.Counts(&node) {
-		return entry{Node: node, rec: rec}, nil, nil
+		return entry{Node: node, record: rec}, nil, nil
 	}
-	if _, released := s.ledger.Claim(token); released != nil {
+	if !s.ledger.HasClaim(token) {
 		if final, err := s.ledger.Record(token); err == nil && final.End != nil {
 			return s.entryOf(final), nil, nil
 		}
 	}
-	return entry{Node: node, rec: rec}, &ledger.Remains{Boot: s.ledger.Boot, Token: token}, nil
+	return entry{Node: node, record: rec}, &ledger.DeadNode{Boot: s.sys.Boot, Token: token}, nil
 }
 
 func (s *server) entryOf(rec record.Record) entry {
-	return entry{Node: s.ledger.Node(rec), rec: rec}
+	return entry{Node: s.ledger.Node(rec), record: rec}
 }
 
 // history lists the ended nodes. It fails if one cannot be read, which must not pass for its absence.

@@ -4,13 +4,11 @@ package server
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"slices"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -18,55 +16,61 @@ import (
 // account sits on it. Only an adoption takes it.
 func (s *server) hold(ctx context.Context, args wire.HoldArgs) (wire.HoldReply, error) {
 	group := s.ledger.Group(args.Owner, args.Worker)
-	if args.Peek {
-		return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, nil
-	}
-	claims := s.ledger.Read().Claims
 	var err error
-	if group.YieldsTo(args.Holder, args.Epoch) {
-		err = s.ledger.Locked(ledger.LockWait, func() (err error) {
-			group, claims, err = s.adopt(args)
-			return err
-		})
+	if !args.Peek && group.YieldsTo(args.Holder, args.Epoch) {
+		err = s.withClaims(ctx, ledger.LockWait, func(view ledger.View) error { return s.adopt(view, args) })
+		group = s.ledger.Group(args.Owner, args.Worker)
 	}
-	claims = slices.DeleteFunc(claims, func(n record.Node) bool {
-		return !n.Mine || !n.Committed() || n.Holder != args.Holder || n.Lease == 0
-	})
-	each(len(claims), 16, func(i int) { _ = supervisor.LinkTo(claims[i].Claim).Renew(ctx) })
+	if !args.Peek {
+		s.renew(ctx, args.Holder)
+	}
 	return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, err
 }
 
-// adopt needs the lock.
-func (s *server) adopt(args wire.HoldArgs) (record.Group, []record.Node, error) {
-	group, claims := s.ledger.Group(args.Owner, args.Worker), s.readLocked().Claims
-	if !group.YieldsTo(args.Holder, args.Epoch) {
-		return group, claims, nil
+func (s *server) renew(ctx context.Context, holder string) {
+	renew := func(nodes []record.Node) {
+		for _, node := range nodes {
+			if node.Mine && node.Committed() && node.Holder == holder && node.Lease > 0 {
+				s.linkTo(node.Claim).Renew(holder)
+			}
+		}
 	}
-	for i := range claims {
-		node := &claims[i]
+	view := s.ledger.Read()
+	renew(view.Claims)
+	if len(view.Missing) > 0 {
+		// One of them that does not answer must not delay the next renewal of the others.
+		s.work.Go(func() { renew(s.describeMissing(ctx, view)) })
+	}
+}
+
+// adopt gives the group to the holder, if that has the better title. It needs the lock.
+func (s *server) adopt(view ledger.View, args wire.HoldArgs) error {
+	group := s.ledger.Group(args.Owner, args.Worker)
+	if !group.YieldsTo(args.Holder, args.Epoch) {
+		return nil
+	}
+	for _, node := range view.Claims {
 		if !node.Mine || node.Attached || node.Owner != args.Owner || node.Worker != args.Worker || node.Holder == args.Holder {
 			continue
 		}
 		if !slices.Contains(group.Former, node.Holder) {
 			group.Former = append(group.Former, node.Holder)
 		}
-		node.Holder = args.Holder
-		if err := s.rewrite(node); err != nil {
-			return group, claims, err
+		if err := s.handOver(node.Claim, args.Holder); err != nil {
+			return err
 		}
 	}
 	group.Holder, group.Epoch = args.Holder, args.Epoch
-	return group, claims, s.ledger.PutGroup(args.Owner, args.Worker, group)
+	return s.ledger.PutGroup(args.Owner, args.Worker, group)
 }
 
-// rewrite changes a node's claim, or voids a reservation of the master that has just lost the
-// group. A claim that its supervisor released meanwhile comes back dead, and is buried again.
-func (s *server) rewrite(node *record.Node) error {
-	if !node.Committed() {
-		return s.ledger.Release(s.ledger.Boot, node.Token)
+// handOver changes a node's holder, or voids a reservation of the master that has just lost the group.
+// A claim that its supervisor released meanwhile comes back dead, and is cleaned up again.
+func (s *server) handOver(claim record.Claim, holder string) error {
+	if !claim.Committed() {
+		return s.ledger.Release(claim.Token)
 	}
-	if err := s.ledger.SetHolder(node.Token, node.Holder); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	// The supervisor must know too, in case it has to write the claim again.
+	s.linkTo(claim).Renew(holder)
+	return disk.IgnoreMissing(s.ledger.SetHolder(claim.Token, holder))
 }

@@ -7,43 +7,43 @@ import (
 	"context"
 	"time"
 
-	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/control"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
 func (s *server) read(ctx context.Context, args wire.ReadArgs) (wire.ReadReply, error) {
 	ctx, cancel := context.WithTimeout(ctx, wire.Poll)
 	defer cancel()
-	for delay := 100 * time.Microsecond; ; delay = min(2*delay, 200*time.Millisecond) {
+	// A live supervisor waits for more output itself. The backoff is for one that is exiting or dead.
+	for backoff := (wait.Backoff{First: 100 * time.Microsecond, Most: 200 * time.Millisecond}); ; backoff.Pause(ctx) {
 		// The node is looked at first: if it had ended by then, the log is complete.
 		found, err := s.findEntry(ctx, args.Ref)
 		if err != nil {
 			return wire.ReadReply{}, err
 		}
-		reply, err := readOnce(ctx, found, args)
+		reply, err := s.readOnce(ctx, found, args)
 		news := len(reply.Chunks) > 0 || reply.Skipped > 0 || reply.Ended
 		if err != nil || news || !args.Follow || ctx.Err() != nil {
 			return reply, err
 		}
-		pause(ctx, delay)
 	}
 }
 
 // readOnce goes by the log's files. For what they lack it turns to the supervisor, and once that
 // is gone to the record.
-func readOnce(ctx context.Context, found entry, args wire.ReadArgs) (wire.ReadReply, error) {
-	reply, err := store.ReadLog(found.rec.Folders.Log, args.Offset)
+func (s *server) readOnce(ctx context.Context, found entry, args wire.ReadArgs) (wire.ReadReply, error) {
+	reply, err := store.ReadLog(s.sys.Disk, found.record.Folders.Log, args.Offset)
 	lacking := len(reply.Chunks) == 0 || (reply.Skipped > 0 && reply.Why == "")
-	link := cmp.Or(found.lingering, new(supervisor.LinkTo(found.Claim)))
+	link := cmp.Or(found.lingering, new(s.linkTo(found.Claim)))
 	var excerpt *record.Excerpt
 	if (found.End == nil || found.lingering != nil) && (lacking || args.Consume) {
 		var unheard error
-		request := supervisor.LogRequest{Offset: args.Offset, Consume: args.Consume, Wait: args.Follow && lacking, Read: lacking}
+		request := control.LogRequest{Offset: args.Offset, Consume: args.Consume, Wait: args.Follow && lacking, Read: lacking}
 		excerpt, unheard = link.Log(ctx, request)
-		if unheard != nil && lacking && args.Follow && (found.lingering != nil || proc.Alive(found.Process)) {
+		if unheard != nil && lacking && args.Follow && (found.lingering != nil || s.sys.Alive(found.Process)) {
 			// It may hold what is missing, so nothing is given up as lost yet.
 			return wire.ReadReply{Next: args.Offset}, nil
 		}
@@ -53,11 +53,11 @@ func readOnce(ctx context.Context, found entry, args wire.ReadArgs) (wire.ReadRe
 		reply = store.ReadExcerpt(*excerpt, args.Offset)
 	case err != nil:
 		return reply, err
-	case len(reply.Chunks) == 0 && found.rec.LogEnd != nil && found.End != nil:
-		reply = store.ReadExcerpt(*found.rec.LogEnd, args.Offset)
+	case len(reply.Chunks) == 0 && found.record.LogEnd != nil && found.End != nil:
+		reply = store.ReadExcerpt(*found.record.LogEnd, args.Offset)
 	}
 	if reply.Skipped > 0 && reply.Why == "" {
-		reply.Why = whyLacking(cmp.Or(excerpt, found.rec.LogEnd))
+		reply.Why = whyLacking(cmp.Or(excerpt, found.record.LogEnd))
 	}
 	reply.Ended = found.End != nil && len(reply.Chunks) == 0
 	return reply, nil

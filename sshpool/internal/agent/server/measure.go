@@ -5,12 +5,11 @@ package server
 import (
 	"context"
 	"math"
-	"sync"
 	"time"
 
-	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -21,7 +20,7 @@ const (
 )
 
 type meter struct {
-	mu   sync.Mutex
+	mu   wait.Mutex
 	last sample
 }
 
@@ -46,10 +45,10 @@ func (s *server) measure(ctx context.Context, _ wire.None) (map[string]wire.Usag
 		stale = stale || !seen
 	}
 	if stale {
-		before = takeSample(claims)
+		before = s.takeSample(claims)
 	}
-	pause(ctx, leastSpan-time.Since(before.at))
-	now := takeSample(claims)
+	wait.Pause(ctx, leastSpan-time.Since(before.at))
+	now := s.takeSample(claims)
 	s.meter.last = now
 	usage := map[string]wire.Usage{}
 	for token, t := range now.nodes {
@@ -60,9 +59,9 @@ func (s *server) measure(ctx context.Context, _ wire.None) (map[string]wire.Usag
 }
 
 // takeSample leaves out the nodes whose processes cannot be seen.
-func takeSample(claims []record.Node) sample {
+func (s *server) takeSample(claims []record.Node) sample {
 	taken := sample{at: time.Now(), nodes: map[string]tally{}}
-	table, err := proc.Scan()
+	table, err := s.sys.Table.Scan()
 	if err != nil {
 		return taken
 	}
@@ -70,7 +69,7 @@ func takeSample(claims []record.Node) sample {
 		if !node.Committed() {
 			continue
 		}
-		for _, p := range table.Members(ledger.TreeOf(node)) {
+		for _, p := range table.Members(proc.TreeOf(node)) {
 			t := taken.nodes[node.Token]
 			t.cpu += p.CPU
 			if p.Process != node.Process {

@@ -11,7 +11,6 @@ import (
 	"strconv"
 
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -47,7 +46,7 @@ func (s *server) accept(ctx context.Context, stream net.Conn, ref wire.Ref) erro
 	if err != nil {
 		return err
 	}
-	conn, err := supervisor.LinkTo(node.Claim).Accept(ctx)
+	conn, err := s.linkTo(node.Claim).Accept(ctx)
 	if err != nil {
 		return err
 	}

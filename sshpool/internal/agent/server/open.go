@@ -5,39 +5,27 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-// The ledger's folders are glanced at often. It is read whole now and then, for the
-// changes that touch no file, such as a supervisor being killed.
-const (
-	watchGlance = 100 * time.Millisecond
-	watchReread = 2 * time.Second
-)
-
-func (s *server) open(ctx context.Context, stream net.Conn) error {
-	args, err := wire.UnpackOpenArgs(os.Getenv(wire.OpenVariable))
-	if err = errors.Join(err, os.Unsetenv(wire.OpenVariable)); err != nil {
-		return err
-	}
+// open sets the server up, and sends the first snapshot on the stream that goes on to carry the changes.
+func (s *server) open(ctx context.Context, stream net.Conn, args wire.OpenArgs) error {
 	// Heartbeats begin at once, as the first snapshot may have to wait for the GPUs or the lock.
 	go func() {
-		for pause(ctx, args.Heartbeat) {
+		for wait.Pause(ctx, args.Heartbeat) {
 			_ = wire.Send(stream, wire.Heartbeat, wire.None(false))
 		}
 	}()
-	if err := s.settleIn(args.Site); err != nil {
+	if err := s.setUp(args.Site); err != nil {
 		return err
 	}
 	noted, err := s.ledger.CheckMachine()
@@ -47,14 +35,14 @@ func (s *server) open(ctx context.Context, stream net.Conn) error {
 	if !noted {
 		s.takeOver(ctx)
 	}
-	if args.LookArgs != (wire.LookArgs{GPUWait: wire.GPUGlance}) {
-		s.want()
-	}
 	s.work.Go(func() {
+		watcher := s.ledger.WatchNodes()
+		defer watcher.Close()
+		changed := watcher.Next()
 		first, _ := s.look(ctx, args.LookArgs)
 		if wire.SendReply(stream, first, nil) == nil {
 			s.work.Go(func() { s.pruneHourly(ctx) })
-			s.watch(ctx, stream, first)
+			s.pushChanges(ctx, stream, first, watcher, changed)
 		}
 	})
 	return nil
@@ -70,65 +58,32 @@ func (s *server) takeOver(ctx context.Context) {
 			_ = s.ledger.NoteMachine()
 		}
 	})
-	select {
-	case <-done:
-	case <-time.After(2 * time.Second):
-	}
+	wait.For(ctx, done, 2*time.Second)
 }
 
-func (s *server) settleIn(site wire.Site) (err error) {
-	site.StateDir = expandHome(site.StateDir)
-	site.DataDir = cmp.Or(expandHome(site.DataDir), site.StateDir)
-	site.ScratchDir = cmp.Or(expandHome(site.ScratchDir), site.DataDir)
-	if fields := strings.Fields(os.Getenv("SSH_CONNECTION")); site.Address == "" && len(fields) == 4 {
+func (s *server) setUp(site wire.Site) (err error) {
+	site.StateDir = s.expandHome(site.StateDir)
+	site.DataDir = cmp.Or(s.expandHome(site.DataDir), site.StateDir)
+	site.ScratchDir = cmp.Or(s.expandHome(site.ScratchDir), site.DataDir)
+	if fields := strings.Fields(s.sys.Getenv("SSH_CONNECTION")); site.Address == "" && len(fields) == 4 {
 		site.Address = fields[2]
 	}
-	if s.ledger, err = ledger.Open(site.StateDir); err != nil {
+	if s.ledger, err = ledger.Open(s.sys, site.StateDir); err != nil {
 		return err
 	}
-	if s.data, err = ledger.OwnFolder(site.DataDir); err != nil {
+	if s.data, err = ledger.OwnFolder(s.sys, site.DataDir); err != nil {
 		return fmt.Errorf("data_dir: %w", err)
 	}
-	if s.scratch, err = ledger.OwnFolder(site.ScratchDir); err != nil {
+	if s.scratch, err = ledger.OwnFolder(s.sys, site.ScratchDir); err != nil {
 		return fmt.Errorf("scratch_dir: %w", err)
 	}
-	s.site, s.gpus = site, probe.NewGPUs(s.ledger, s.children)
-	s.machine = probe.NewMachine(site, site.ScratchDir, s.gpus)
+	s.site, s.machine = site, probe.NewMachine(s.sys, site, s.ledger)
 	return nil
 }
 
-func expandHome(path string) string {
+func (s *server) expandHome(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
-		return filepath.Join(os.Getenv("HOME"), path[1:])
+		return filepath.Join(s.sys.Getenv("HOME"), path[1:])
 	}
 	return path
-}
-
-// watch keeps the master's picture of the host current, so that a start needs no look first.
-func (s *server) watch(ctx context.Context, stream net.Conn, sent wire.Snapshot) {
-	stamp, read := s.ledger.Stamp(), time.Now()
-	// A status of hundreds of hosts keeps them all connected until the last has answered.
-	select {
-	case <-s.wanted:
-	case <-ctx.Done():
-	case <-time.After(time.Minute):
-	}
-	for pause(ctx, watchGlance) {
-		now := s.ledger.Stamp()
-		// A start or a stop changes much, and ends with a snapshot of its own.
-		if (now == stamp || s.changing.Load() > 0) && time.Since(read) < watchReread {
-			continue
-		}
-		stamp, read = now, time.Now()
-		next := s.snapshot(ctx)
-		// Another call's snapshot may have shown the master something that has passed since.
-		if next.Seq == sent.Seq+1 && next.Trouble == sent.Trouble && next.Unwritable == sent.Unwritable &&
-			reflect.DeepEqual(next.Mark, sent.Mark) && reflect.DeepEqual(next.Claims, sent.Claims) {
-			sent = next
-			continue
-		}
-		if sent = next; wire.Send(stream, wire.Changed, next) != nil {
-			return
-		}
-	}
 }

@@ -6,13 +6,15 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
+	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
 const (
@@ -24,17 +26,11 @@ const (
 // pruneHourly shares the work with the account's other agents through a stamp.
 func (s *server) pruneHourly(ctx context.Context) {
 	stamp := filepath.Join(s.ledger.Dir, "pruned")
-	for ok := true; ok; ok = pause(ctx, pruneEvery) {
-		if olderThan(stamp, pruneEvery) && os.WriteFile(stamp, []byte("\n"), 0o600) == nil {
+	for ok := true; ok; ok = wait.Pause(ctx, pruneEvery) {
+		if disk.OlderThan(s.sys.Disk, stamp, pruneEvery) && disk.WriteFile(s.sys.Disk, stamp, []byte("\n"), 0o600) == nil {
 			s.prune()
 		}
 	}
-}
-
-// olderThan is true of what is missing.
-func olderThan(path string, age time.Duration) bool {
-	info, err := os.Lstat(path)
-	return err != nil || time.Since(info.ModTime()) > age
 }
 
 // prune never removes what a worker wrote, nor the record that leads to it.
@@ -43,37 +39,42 @@ func (s *server) prune() {
 	// What cannot be pruned now is left for the next round.
 	tokens, _ := s.ledger.Tokens()
 	for _, token := range tokens {
-		if !olderThan(s.ledger.NodeDir(token), keepRecords) {
+		if !disk.OlderThan(s.sys.Disk, s.ledger.NodeDir(token), keepRecords) {
 			continue
 		}
 		rec, err := s.ledger.Record(token)
-		if _, noClaim := s.ledger.Claim(token); errors.Is(err, fs.ErrNotExist) && noClaim != nil && pidsByFolder()[token[:tokenPrefix]] == 0 {
+		if errors.Is(err, fs.ErrNotExist) && !s.ledger.HasClaim(token) && pidsByFolder()[token[:tokenPrefix]] == 0 {
 			_ = s.ledger.Forget(token, 0)
 		}
 		if err != nil || rec.End == nil || time.Since(rec.End.Time) < keepRecords {
 			continue
 		}
-		_ = store.Remove(rec.Folders.Log)
-		if untouched(rec) && store.Remove(rec.Folders.Work) == nil {
+		_ = s.sys.Disk.RemoveAll(rec.Folders.Log)
+		if s.untouched(rec) && s.sys.Disk.RemoveAll(rec.Folders.Work) == nil {
 			_ = s.ledger.Forget(token, rec.Claim.Process.PID)
 		}
 	}
-	store.CacheIn(s.data).Trim(0)
-	if self, err := os.Executable(); err == nil {
-		_ = os.Chtimes(self, time.Now(), time.Now())
+	store.CacheIn(s.sys.Disk, s.data).Trim(0)
+	s.pruneAgents()
+}
+
+func (s *server) pruneAgents() {
+	if self, err := s.sys.Disk.Readlink(proc.Self); err == nil {
+		_ = s.sys.Disk.Touch(self, time.Now())
 	}
-	agents, _ := os.ReadDir(filepath.Join(s.data, agentsFolder))
-	for _, agent := range agents {
-		if path := filepath.Join(s.data, agentsFolder, agent.Name()); olderThan(path, keepAgents) {
-			_ = os.Remove(path)
+	dir := filepath.Join(s.data, agentsFolder)
+	for _, agent := range disk.List(s.sys.Disk, dir) {
+		if time.Since(agent.ModTime()) > keepAgents {
+			_ = s.sys.Disk.Remove(filepath.Join(dir, agent.Name()))
 		}
 	}
 }
 
-func untouched(rec record.Record) bool {
-	if err := os.Remove(rec.Folders.Work); err == nil || errors.Is(err, fs.ErrNotExist) {
+// untouched reports whether the work folder is empty, gone, or as it was shipped.
+func (s *server) untouched(rec record.Record) bool {
+	if disk.IgnoreMissing(s.sys.Disk.Remove(rec.Folders.Work)) == nil {
 		return true
 	}
-	digest, err := store.Digest(rec.Folders.Work)
+	digest, err := store.Digest(s.sys.Disk, rec.Folders.Work)
 	return err == nil && digest == rec.Shipped
 }

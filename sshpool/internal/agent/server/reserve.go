@@ -16,7 +16,7 @@ import (
 )
 
 func (s *server) reserve(ctx context.Context, args wire.ReserveArgs) (wire.StartReply, error) {
-	reply, err := s.admit(args)
+	reply, err := s.admit(ctx, args)
 	if err == nil {
 		reply.Snapshot = s.snapshot(ctx)
 	}
@@ -24,33 +24,37 @@ func (s *server) reserve(ctx context.Context, args wire.ReserveArgs) (wire.Start
 }
 
 // admit is the one place where capacity is granted to a start.
-func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error) {
-	if len(args.Claims) == 0 || slices.ContainsFunc(args.Claims, func(c record.Claim) bool { return !ledger.ValidToken(c.Token) }) {
+func (s *server) admit(ctx context.Context, args wire.ReserveArgs) (reply wire.StartReply, err error) {
+	tokens := make([]string, len(args.Claims))
+	for i := range args.Claims {
+		tokens[i] = args.Claims[i].Token
+	}
+	if len(tokens) == 0 || slices.ContainsFunc(tokens, func(token string) bool { return !record.ValidToken(token) }) {
 		return reply, errors.New("a reservation needs a token")
 	}
-	first := args.Claims[0]
-	if !args.Extend && (first.Want.GPU > 0 || first.Want.Exclusive) {
-		s.machine.Refresh(wire.LookArgs{GPUWait: wire.GPUStudy})
+	if args.Extend {
+		err = s.ledger.Locked(ledger.LockWait, func() (err error) {
+			reply.Nodes, err = s.extend(tokens, args.Within)
+			return err
+		})
+		return reply, err
 	}
-	err = s.ledger.Locked(ledger.LockWait, func() error {
-		if err := s.adoptBeforeStarting(first, args.Epoch); err != nil {
+
+	first := args.Claims[0]
+	s.machine.RefreshFor(first.Want)
+	err = s.withClaims(ctx, ledger.LockWait, func(view ledger.View) (err error) {
+		if view, err = s.adoptBeforeStarting(view, first, args.Epoch); err != nil {
 			return err
 		}
-		view := s.readLocked()
 		// A repeat finds its claims made, or its tokens spent.
-		if made := s.known(view, args.Claims); len(made) > 0 || args.Extend || s.ledger.Spent(first.Token) {
-			reply.Nodes = made
-			return s.extend(made, args.Within)
+		reply.Nodes, err = s.extend(tokens, args.Within)
+		if len(reply.Nodes) > 0 || s.ledger.Spent(first.Token) {
+			return err
 		}
-		var err error
-		if !first.Attached && s.ledger.Group(first.Owner, first.Worker).Outranks(first.Holder, args.Epoch) {
-			err = errSuperseded
-		} else if reply.Nodes, reply.Refusal = s.decide(view, args); reply.Refusal == "" {
-			err = s.rec(reply.Nodes)
-		}
+		reply, err = s.grant(view, args)
 		if args.Again && (err != nil || reply.Refusal != "") {
-			for _, claim := range args.Claims {
-				err = errors.Join(err, s.ledger.Spend(claim.Token))
+			for _, token := range tokens {
+				err = errors.Join(err, s.ledger.Spend(token))
 			}
 		}
 		return err
@@ -59,72 +63,71 @@ func (s *server) admit(args wire.ReserveArgs) (reply wire.StartReply, err error)
 }
 
 // adoptBeforeStarting is for a host that was silent during an adoption, and hears of it first by
-// a start. The earlier master could otherwise stop the new node.
-func (s *server) adoptBeforeStarting(claim record.Claim, epoch int64) error {
+// a start. The earlier master could otherwise stop the new node. It returns the view as it then is.
+func (s *server) adoptBeforeStarting(view ledger.View, claim record.Claim, epoch int64) (ledger.View, error) {
 	if epoch == 0 || !s.ledger.Group(claim.Owner, claim.Worker).YieldsTo(claim.Holder, epoch) {
-		return nil
+		return view, nil
 	}
-	_, _, err := s.adopt(wire.HoldArgs{Owner: claim.Owner, Worker: claim.Worker, Holder: claim.Holder, Epoch: epoch})
-	return err
+	err := s.adopt(view, wire.HoldArgs{Owner: claim.Owner, Worker: claim.Worker, Holder: claim.Holder, Epoch: epoch})
+	return s.ledger.Read(), err
 }
 
-func (s *server) known(view ledger.View, claims []record.Claim) (made []record.Node) {
-	wanted := map[string]bool{}
-	for i := range claims {
-		wanted[claims[i].Token] = true
-	}
-	for _, node := range view.Claims {
-		if node.Mine && wanted[node.Token] {
-			made = append(made, node)
+// extend returns the claims of those tokens that still count. It makes the reservations among them
+// last for at least that long, and moves them to this connection, whose life they then share.
+// It needs the lock.
+func (s *server) extend(tokens []string, within time.Duration) (nodes []record.Node, err error) {
+	now := s.sys.Clock.Uptime()
+	for _, token := range tokens {
+		node, missing := s.ledger.Claim(token)
+		if missing != nil || !s.ledger.Counts(&node) {
+			continue
 		}
-	}
-	return made
-}
-
-// extend also moves the reservations to this connection, whose life they now share.
-func (s *server) extend(nodes []record.Node, within time.Duration) (err error) {
-	for _, node := range nodes {
-		if !node.Committed() {
-			node.Process, node.Deadline = s.self, proc.Uptime()+within
+		if !node.Committed() && (node.Process != s.sys.Self || node.Deadline < now+within) {
+			node.Process, node.Deadline = s.sys.Self, deadline(now, within, len(tokens))
 			err = errors.Join(err, s.ledger.PutClaim(node.Claim))
 		}
+		nodes = append(nodes, node)
 	}
-	return err
+	return nodes, err
 }
 
-func (s *server) decide(view ledger.View, args wire.ReserveArgs) (nodes []record.Node, refusal string) {
+// deadline allows for the time that it takes to write, and to report, that many claims.
+func deadline(now, within time.Duration, claims int) time.Duration {
+	return now + within + time.Duration(claims-1)*20*time.Millisecond
+}
+
+// grant writes a reservation for each claim, or none. It needs the lock.
+func (s *server) grant(view ledger.View, args wire.ReserveArgs) (reply wire.StartReply, err error) {
 	first := args.Claims[0]
+	if !first.Attached && s.ledger.Group(first.Owner, first.Worker).Outranks(first.Holder, args.Epoch) {
+		return reply, errSuperseded
+	}
 	request := admit.Request{
 		Asker:  admit.Asker{Preemptible: first.Preemptible, Queues: args.Queue, Victims: args.Victims},
 		Want:   first.Want,
-		Tenant: record.Tenant{UID: s.ledger.UID, Owner: first.Owner},
+		Tenant: record.Tenant{UID: s.sys.UID, Owner: first.Owner},
 		Count:  len(args.Claims),
 	}
-	grants, refusal := s.machine.Host(view, s.ledger.Mark()).Reserve(request, s.machine)
+	grants, refusal := s.machine.Host(view).Reserve(request, s.machine)
 	if refusal != "" {
-		return nil, refusal
+		return wire.StartReply{Refusal: refusal}, nil
 	}
-	now := proc.Uptime()
+
+	now := s.sys.Clock.Uptime()
 	for i, claim := range args.Claims {
-		claim.Process, claim.TreeID, claim.Started = s.self, proc.NewMark(), time.Now()
-		claim.Phase, claim.Since, claim.Deadline = record.Queued, now+time.Duration(i), now+args.Within
+		claim.Process, claim.TreeID, claim.Started = s.sys.Self, proc.NewTreeID(), time.Now()
+		claim.Since, claim.Deadline = now+time.Duration(i), deadline(now, args.Within, len(args.Claims))
+		claim.Phase = record.Queued
 		if i < len(grants) {
 			claim.Phase, claim.Grant = record.Reserved, grants[i]
 		}
-		nodes = append(nodes, record.Node{Claim: claim, UID: s.ledger.UID, Mine: true})
-	}
-	return nodes, ""
-}
-
-// record writes all of the claims or none.
-func (s *server) rec(nodes []record.Node) error {
-	for i := range nodes {
-		if err := s.ledger.PutClaim(nodes[i].Claim); err != nil {
-			for _, written := range nodes[:i] {
-				_ = s.ledger.Release(s.ledger.Boot, written.Token)
+		if err := s.ledger.PutClaim(claim); err != nil {
+			for _, written := range reply.Nodes {
+				_ = s.ledger.Release(written.Token)
 			}
-			return err
+			return wire.StartReply{}, err
 		}
+		reply.Nodes = append(reply.Nodes, record.Node{Claim: claim, UID: s.sys.UID, Mine: true})
 	}
-	return nil
+	return reply, nil
 }

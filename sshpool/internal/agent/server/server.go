@@ -5,22 +5,20 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"os/signal"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
-	"github.com/pool/pool/sshpool/internal/agent/proc"
-	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/system"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -28,62 +26,51 @@ import (
 const lingerLimit = 10 * time.Second
 
 type server struct {
-	children *proc.Children
-	self     record.Process
-	work     sync.WaitGroup
-	// changing counts the starts and stops under way.
-	changing atomic.Int32
-	// wanted is closed once the master shows that it wants more than one look at the host.
-	wanted chan struct{}
-	want   func()
-
-	// These are set before any call is read.
-	site          wire.Site
-	ledger        *ledger.Ledger
+	sys    *system.System
+	site   wire.Site
+	ledger *ledger.Ledger
+	// data and scratch are the account's folders.
 	data, scratch string
-	gpus          *probe.GPUs
 	machine       *probe.Machine
-	snapshots     snapshots
-	meter         meter
+
+	work sync.WaitGroup
+	// changing counts the starts and stops under way.
+	changing  atomic.Int32
+	snapshots snapshots
+	restoring restoring
+	meter     meter
 }
 
-type stdio struct {
-	io.Reader
-	io.WriteCloser
-}
-
-// Run serves stdin and stdout.
-func Run() error {
-	// A dead connection must not kill the agent in the middle of a commit.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
-	self, err := proc.Read(os.Getpid())
-	if err != nil {
-		return fmt.Errorf("pool needs /proc: %w", err)
-	}
-	_ = os.WriteFile("/proc/self/comm", []byte("pool-agent"), 0)
-	if _, err := os.Stdout.WriteString(wire.Greeting); err != nil {
-		return err
-	}
-	session, err := yamux.Server(stdio{os.Stdin, os.Stdout}, wire.Muxing())
+// Serve answers the calls that come over the link, until that ends.
+func Serve(ctx context.Context, sys *system.System, link io.ReadWriteCloser, args wire.OpenArgs) error {
+	session, err := yamux.Server(link, wire.Muxing())
 	if err != nil {
 		return err
 	}
-	s := &server{children: proc.NewChildren(), self: self.Process, wanted: make(chan struct{})}
-	s.want = sync.OnceFunc(func() { close(s.wanted) })
-	ctx, cancel := context.WithCancel(context.Background())
-	s.serve(ctx, session)
+	s := &server{sys: sys}
+	ctx, cancel := context.WithCancel(ctx)
+	s.serve(ctx, session, args)
 	cancel()
-	time.AfterFunc(lingerLimit, func() { os.Exit(1) })
-	s.work.Wait()
-	return nil
+
+	idle := make(chan struct{})
+	go func() {
+		s.work.Wait()
+		close(idle)
+	}()
+	select {
+	case <-idle:
+		return nil
+	case <-time.After(lingerLimit):
+		return errors.New("calls were still under way long after the connection had ended")
+	}
 }
 
-func (s *server) serve(ctx context.Context, session *yamux.Session) {
+func (s *server) serve(ctx context.Context, session *yamux.Session, args wire.OpenArgs) {
 	first, err := session.Open()
 	if err != nil {
 		return
 	}
-	if err := s.open(ctx, first); err != nil {
+	if err := s.open(ctx, first, args); err != nil {
 		// The master hangs up once it has read why.
 		_ = wire.SendReply(first, nil, err)
 		_, _ = io.Copy(io.Discard, first)
@@ -95,9 +82,8 @@ func (s *server) serve(ctx context.Context, session *yamux.Session) {
 		if err != nil {
 			return
 		}
-		s.want()
 		s.work.Go(func() {
-			defer func() { _ = stream.Close() }()
+			defer stream.Close()
 			name, args, err := wire.Receive(stream)
 			if handle := handlers[name]; err == nil && handle != nil {
 				handle(ctx, stream, args)
@@ -162,18 +148,22 @@ func converse[A, R any](all map[string]handler, method wire.Method[A, R], do fun
 }
 
 func withAdvice(err error) error {
-	if ledger.NoRoom(err) {
+	if disk.NoRoom(err) {
 		return fmt.Errorf("%w; free some room there, or set data_dir to another disk", err)
 	}
 	return err
 }
 
-// pause reports false if the context ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+// each calls do for 0 to n-1, at most limit at once.
+func each(n, limit int, do func(i int)) {
+	var all sync.WaitGroup
+	slots := make(chan struct{}, limit)
+	for i := range n {
+		slots <- struct{}{}
+		all.Go(func() {
+			defer func() { <-slots }()
+			do(i)
+		})
 	}
+	all.Wait()
 }

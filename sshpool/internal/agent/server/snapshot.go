@@ -4,15 +4,15 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"runtime"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -21,9 +21,17 @@ const listingWait = 3 * time.Second
 
 // snapshots lets calls that arrive together share one reading of the ledger.
 type snapshots struct {
-	mu    sync.Mutex
-	last  wire.Snapshot
-	began time.Time
+	mu   wait.Mutex
+	last wire.Snapshot
+	// begun counts the snapshots, and is raised before one reads anything.
+	begun atomic.Uint64
+	// commands has what the records of the live nodes add to their claims, by token. It never changes.
+	commands map[string]command
+}
+
+type command struct {
+	args    []string
+	workdir string
 }
 
 func (s *server) look(ctx context.Context, how wire.LookArgs) (wire.Snapshot, error) {
@@ -35,39 +43,47 @@ func (s *server) look(ctx context.Context, how wire.LookArgs) (wire.Snapshot, er
 
 // snapshot shows the host as it was at some moment after the call began.
 func (s *server) snapshot(ctx context.Context) wire.Snapshot {
-	asked := time.Now()
+	before := s.snapshots.begun.Load()
 	s.snapshots.mu.Lock()
 	defer s.snapshots.mu.Unlock()
-	if s.snapshots.began.After(asked) {
+	if s.snapshots.last.Seq > before {
 		return s.snapshots.last
 	}
-	s.snapshots.began = time.Now()
-	view := s.list()
+	seq := s.snapshots.begun.Add(1)
+
+	view := s.list(ctx)
 	if len(view.Dead) > 0 {
-		s.bury(ctx, view.Dead)
-		view = s.list()
+		s.cleanUpAfter(ctx, view.Dead)
+		view = s.list(ctx)
 	}
-	unwritable := s.unwritable()
+	view.Claims = append(view.Claims, s.describeMissing(ctx, view)...)
+	unwritable := s.ledger.Unwritable()
 	if unwritable != "" {
 		view.Claims = s.corrected(ctx, view.Claims)
 	}
-	var dir unix.Stat_t
-	_ = unix.Stat(s.site.StateDir, &dir)
+	s.addCommands(view.Claims)
+
 	shot := wire.Snapshot{
-		Seq: s.snapshots.last.Seq + 1, Ledger: fmt.Sprintf("%s-%d-%d", s.ledger.Boot, dir.Dev, dir.Ino),
-		Platform: "linux/" + runtime.GOARCH, UID: s.ledger.UID, Addr: s.site.Address,
-		Host:       s.machine.Host(view, s.ledger.Mark()),
-		Unwritable: unwritable, Abandoned: s.ledger.Abandoned(keepRecords), Load: probe.Load(),
+		Seq:        seq,
+		Ledger:     s.ledger.ID(),
+		Platform:   "linux/" + runtime.GOARCH,
+		UID:        s.sys.UID,
+		Addr:       s.site.Address,
+		Host:       s.machine.Host(view),
+		Unwritable: unwritable,
+		Abandoned:  s.ledger.Abandoned(keepRecords),
+		Load:       probe.Load(),
 	}
-	shot.MemoryUsed, shot.MemorySize = probe.Memory()
-	shot.DiskUsed, shot.DiskCapacity = probe.Disk(s.site.ScratchDir)
+	shot.MemoryUsed, shot.MemorySize = s.machine.Memory()
+	shot.DiskUsed, shot.DiskCapacity = disk.Use(s.sys.Disk, s.site.ScratchDir)
 	s.snapshots.last = shot
 	return shot
 }
 
-func (s *server) list() (view ledger.View) {
-	err := s.ledger.Locked(listingWait, func() error {
-		view = s.readLocked()
+func (s *server) list(ctx context.Context) (view ledger.View) {
+	// A caller that has gone must not leave an error behind as the host's trouble.
+	err := s.withClaims(context.WithoutCancel(ctx), listingWait, func(locked ledger.View) error {
+		view = locked
 		return nil
 	})
 	if err != nil {
@@ -77,13 +93,25 @@ func (s *server) list() (view ledger.View) {
 	return view
 }
 
-// readLocked also drops lapsed reservations, which only the lock's holder may do.
-func (s *server) readLocked() ledger.View {
-	view := s.ledger.Read()
-	for _, token := range view.Lapsed {
-		_ = s.ledger.Release(s.ledger.Boot, token)
+func (s *server) addCommands(claims []record.Node) {
+	live := map[string]command{}
+	for i := range claims {
+		node := &claims[i]
+		if !node.Mine || !node.Committed() {
+			continue
+		}
+		known, ok := s.snapshots.commands[node.Token]
+		if !ok {
+			rec, err := s.ledger.Record(node.Token)
+			if err != nil {
+				continue
+			}
+			known = command{rec.Command, rec.Workdir}
+		}
+		live[node.Token] = known
+		node.Command, node.Workdir = known.args, known.workdir
 	}
-	return view
+	s.snapshots.commands = live
 }
 
 func (s *server) setMark(ctx context.Context, args wire.MarkArgs) (wire.Snapshot, error) {

@@ -7,13 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/control"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
-	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -45,7 +46,7 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 		if args.Holder != "" && s.ledger.Group(args.Owner, args.Worker).Outranks(args.Holder, args.Epoch) {
 			return errSuperseded
 		}
-		s.orderEnds(lasting, found, supervisor.Ending{Cause: args.Cause, Reason: args.Reason, Grace: args.Grace})
+		s.orderEnds(lasting, found, control.Ending{Cause: args.Cause, Reason: args.Reason, Grace: args.Grace})
 		return nil
 	}
 	var err error
@@ -79,13 +80,22 @@ func (f stopping) anyRunsOn() bool {
 	return false
 }
 
-func (s *server) orderEnds(ctx context.Context, found stopping, ending supervisor.Ending) {
-	// Queued nodes hear of it first, or they would take the room that the others leave.
-	for _, queued := range []bool{true, false} {
-		each(len(found.nodes), 64, func(i int) {
-			if node := found.nodes[i]; found.live(i) && (node.Phase == record.Queued) == queued {
-				found.failures[i] = s.orderEnd(ctx, node, ending)
-			}
+func (s *server) orderEnds(ctx context.Context, found stopping, ending control.Ending) {
+	// Queued nodes hear of it first, or they would take the room that the others leave. The last
+	// goes first, so that none wakes to find the one before it gone.
+	var queued, others []int
+	for i, node := range found.nodes {
+		if found.live(i) && node.Phase == record.Queued {
+			queued = append(queued, i)
+		} else if found.live(i) {
+			others = append(others, i)
+		}
+	}
+	slices.SortFunc(queued, func(a, b int) int { return cmp.Compare(found.nodes[b].Since, found.nodes[a].Since) })
+	for _, group := range [][]int{queued, others} {
+		each(len(group), 64, func(at int) {
+			i := group[at]
+			found.failures[i] = s.orderEnd(ctx, found.nodes[i], ending)
 		})
 	}
 }
@@ -111,23 +121,23 @@ func (s *server) awaitEnds(ctx context.Context, found stopping, deadline time.Ti
 }
 
 // orderEnd signals nothing but a supervisor whose pid and start time are in the ledger.
-// The node's other processes are left to that supervisor, or to its heir.
-func (s *server) orderEnd(ctx context.Context, node record.Node, ending supervisor.Ending) error {
-	if rec, err := s.ledger.Record(node.Token); err == nil && (rec.End != nil || rec.Boot != s.ledger.Boot) {
+// The node's other processes are left to that supervisor, or to an orphan cleaner.
+func (s *server) orderEnd(ctx context.Context, node record.Node, ending control.Ending) error {
+	if rec, err := s.ledger.Record(node.Token); err == nil && (rec.End != nil || rec.Boot != s.sys.Boot) {
 		return nil
 	}
-	if proc.Alive(node.Process) {
-		if stat, _ := proc.Read(node.Process.PID); stat.State == 'T' {
-			_ = proc.Signal(node.Process, syscall.SIGCONT)
+	if s.sys.Alive(node.Process) {
+		if stat, _ := s.sys.Table.Stat(node.Process.PID); stat.State == 'T' {
+			_ = s.sys.Table.Signal(node.Process, syscall.SIGCONT)
 		}
-		if supervisor.LinkTo(node.Claim).Stop(ctx, ending) == nil {
+		if s.linkTo(node.Claim).Stop(ctx, ending) == nil {
 			return nil
 		}
-		if proc.Alive(node.Process) {
-			return proc.Signal(node.Process, syscall.SIGTERM)
+		if s.sys.Alive(node.Process) {
+			return s.sys.Table.Signal(node.Process, syscall.SIGTERM)
 		}
 	}
-	_, err := s.summonHeir(ledger.Remains{Boot: s.ledger.Boot, Token: node.Token}, ending)
+	_, err := s.startOrphanCleaner(ledger.DeadNode{Boot: s.sys.Boot, Token: node.Token}, ending)
 	return err
 }
 
@@ -138,7 +148,7 @@ func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartRepl
 	var found stopping
 	err := s.ledger.Locked(ledger.LockWait, func() (err error) {
 		for _, token := range args.Tokens {
-			if !ledger.ValidToken(token) {
+			if !record.ValidToken(token) {
 				continue
 			}
 			if node, noClaim := s.ledger.Claim(token); noClaim == nil && node.Committed() {
@@ -150,14 +160,14 @@ func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartRepl
 				continue
 			}
 			// A disk that cannot spend the token cannot commit it either.
-			if spent := s.ledger.Spend(token); !ledger.NoRoom(spent) && !errors.Is(spent, syscall.EROFS) {
+			if spent := s.ledger.Spend(token); !disk.NoRoom(spent) && !errors.Is(spent, syscall.EROFS) {
 				err = cmp.Or(err, spent)
 			}
-			if released := s.ledger.Release(s.ledger.Boot, token); !errors.Is(released, syscall.EROFS) {
+			if released := s.ledger.Release(token); !errors.Is(released, syscall.EROFS) {
 				err = cmp.Or(err, released)
 			}
 		}
-		ending := supervisor.Ending{Cause: record.CauseStart, Reason: "its start was called off", Grace: abortGrace}
+		ending := control.Ending{Cause: record.CauseStart, Reason: "its start was called off", Grace: abortGrace}
 		s.orderEnds(context.WithoutCancel(ctx), found, ending)
 		return err
 	})

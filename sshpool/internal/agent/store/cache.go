@@ -5,19 +5,19 @@
 package store
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/pool/pool/sshpool/internal/agent/disk"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -29,28 +29,48 @@ const (
 )
 
 // Cache is a folder of files, each named for the hash of its content.
-type Cache string
+type Cache struct {
+	Dir string
+
+	fsys disk.FS
+}
 
 // CacheIn is the cache in an account's data folder.
-func CacheIn(data string) Cache { return Cache(filepath.Join(data, "cache")) }
+func CacheIn(fsys disk.FS, data string) Cache { return Cache{filepath.Join(data, "cache"), fsys} }
 
-func (c Cache) path(blob wire.Blob) string { return filepath.Join(string(c), filepath.Base(blob.Hash)) }
+func (c Cache) path(blob wire.Blob) string { return filepath.Join(c.Dir, filepath.Base(blob.Hash)) }
 
 // Missing returns the blobs that the cache lacks, and counts the others as just used.
 func (c Cache) Missing(blobs []wire.Blob) []wire.Blob {
-	now := time.Now()
 	return slices.DeleteFunc(blobs, func(blob wire.Blob) bool {
-		info, err := os.Stat(c.path(blob))
-		return err == nil && info.Size() == blob.Size && os.Chtimes(c.path(blob), now, now) == nil
+		info, err := c.fsys.Stat(c.path(blob))
+		return err == nil && info.Size() == blob.Size && c.fsys.Touch(c.path(blob), time.Now()) == nil
 	})
+}
+
+// Keep counts a queued node's files as in use until the context ends. The nodes of one batch
+// share the work, through a stamp that trimming takes for a draft.
+func (c Cache) Keep(ctx context.Context, batch string, files []wire.File) {
+	stamp := filepath.Join(c.Dir, ".kept-"+filepath.Base(batch))
+	for len(files) > 0 && wait.Pause(ctx, inUse/5) {
+		if !disk.OlderThan(c.fsys, stamp, inUse/2) {
+			continue
+		}
+		_ = disk.WriteFile(c.fsys, stamp, nil, 0o600)
+		for _, file := range files {
+			if file.Mode.IsRegular() {
+				_ = c.fsys.Touch(c.path(file.Blob), time.Now())
+			}
+		}
+	}
 }
 
 // Put reads a blob's bytes. It gets its name only when all are there and match the hash.
 func (c Cache) Put(blob wire.Blob, from io.Reader, buffer []byte) error {
-	if err := os.MkdirAll(string(c), 0o700); err != nil {
+	if err := disk.MkdirAll(c.fsys, c.Dir, 0o700); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(string(c), ".draft-")
+	draft, draftPath, err := disk.Draft(c.fsys, c.Dir)
 	if err != nil {
 		return err
 	}
@@ -64,10 +84,10 @@ func (c Cache) Put(blob wire.Blob, from io.Reader, buffer []byte) error {
 	case hex.EncodeToString(hash.Sum(nil)) != blob.Hash:
 		err = errors.New("a file changed while it was being sent")
 	default:
-		err = os.Rename(draft.Name(), c.path(blob))
+		err = c.fsys.Rename(draftPath, c.path(blob))
 	}
 	if err != nil {
-		_ = os.Remove(draft.Name())
+		_ = c.fsys.Remove(draftPath)
 		return fmt.Errorf("storing a file: %w", err)
 	}
 	return nil
@@ -75,22 +95,13 @@ func (c Cache) Put(blob wire.Blob, from io.Reader, buffer []byte) error {
 
 // Trim makes room for incoming bytes within the cache's bound.
 func (c Cache) Trim(incoming int64) {
-	var disk unix.Statfs_t
-	if unix.Statfs(string(c), &disk) != nil {
-		return
+	files := disk.List(c.fsys, c.Dir)
+	var size int64
+	for _, file := range files {
+		size += file.Size()
 	}
-	files, size := c.contents()
-	c.trim(files, size+incoming-min(maxCache, (int64(disk.Bavail)*disk.Bsize+size)/4))
-}
-
-func (c Cache) contents() (files []fs.FileInfo, size int64) {
-	entries, _ := os.ReadDir(string(c))
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			files, size = append(files, info), size+info.Size()
-		}
-	}
-	return files, size
+	used, all := disk.Use(c.fsys, c.Dir)
+	c.trim(files, size+incoming-min(maxCache, (all-used+size)/4))
 }
 
 // trim removes the least recently used files until excess is gone, and abandoned drafts.
@@ -98,7 +109,7 @@ func (c Cache) trim(files []fs.FileInfo, excess int64) {
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
 	for _, file := range files {
 		if time.Since(file.ModTime()) > inUse && (excess > 0 || file.Name()[0] == '.') {
-			_ = os.Remove(filepath.Join(string(c), file.Name()))
+			_ = c.fsys.Remove(filepath.Join(c.Dir, file.Name()))
 			excess -= file.Size()
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -22,24 +23,24 @@ func blobOf(content string) wire.Blob {
 }
 
 func TestOnlyWholeAndRightContentEntersTheCache(t *testing.T) {
-	cache, blob := CacheIn(t.TempDir()), blobOf("content")
+	cache, blob := CacheIn(disk.OS(), t.TempDir()), blobOf("content")
 	require.Error(t, cache.Put(blob, strings.NewReader("cont"), nil))
 	require.ErrorContains(t, cache.Put(blob, strings.NewReader("CONTENT"), nil), "changed")
-	files, _ := cache.contents()
+	files := disk.List(disk.OS(), cache.Dir)
 	assert.Empty(t, files)
 	require.NoError(t, cache.Put(blob, strings.NewReader("content and the next file"), nil))
 	assert.Empty(t, cache.Missing([]wire.Blob{blob}))
 }
 
 func TestTheCacheShedsWhatWasUsedLongestAgoButNothingInUse(t *testing.T) {
-	cache := CacheIn(t.TempDir())
+	cache := CacheIn(disk.OS(), t.TempDir())
 	blobs := []wire.Blob{blobOf("oldest"), blobOf("old"), blobOf("new")}
 	for i, content := range []string{"oldest", "old", "new"} {
 		require.NoError(t, cache.Put(blobs[i], strings.NewReader(content), nil))
 		used := time.Now().Add(time.Duration(i-2) * time.Hour)
 		require.NoError(t, os.Chtimes(cache.path(blobs[i]), used, used))
 	}
-	files, _ := cache.contents()
+	files := disk.List(disk.OS(), cache.Dir)
 	cache.trim(files, 1)
 	assert.NoFileExists(t, cache.path(blobs[0]))
 	assert.FileExists(t, cache.path(blobs[1]))

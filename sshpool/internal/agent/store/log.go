@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -40,6 +41,7 @@ type Log struct {
 	// Consumed is how far the log's one reader has come.
 	Consumed int64
 
+	fsys     disk.FS
 	dir      string
 	segments []segment
 	// backlog is the chunks before End that the disk has not taken.
@@ -51,18 +53,18 @@ type Log struct {
 // segment keeps its file open, so that its content outlasts a cleaner.
 type segment struct {
 	start, size int64
-	file        *os.File
+	file        disk.File
 }
 
 func (s segment) end() int64 { return s.start + s.size }
 
 // OpenLog continues the log in a folder, or begins it.
-func OpenLog(dir string) *Log {
-	log := &Log{dir: dir, Consumed: NoReader}
-	for _, s := range listSegments(dir) {
+func OpenLog(fsys disk.FS, dir string) *Log {
+	log := &Log{fsys: fsys, dir: dir, Consumed: NoReader}
+	for _, s := range listSegments(fsys, dir) {
 		// One unused offset makes the next chunk begin a segment, as this one may end in half a chunk.
 		log.End = s.end() + 1
-		if file, err := os.Open(segmentPath(dir, s.start)); err == nil {
+		if file, err := disk.Open(fsys, segmentPath(dir, s.start)); err == nil {
 			s.file = file
 			log.segments = append(log.segments, s)
 		}
@@ -127,7 +129,7 @@ func (l *Log) write(offset int64, framed []byte) error {
 		return nil
 	}
 	l.dropOldest()
-	file, err := l.create(offset, func(file *os.File) error {
+	file, err := l.create(offset, func(file disk.File) error {
 		_, err := file.Write(framed)
 		return err
 	})
@@ -138,16 +140,16 @@ func (l *Log) write(offset int64, framed []byte) error {
 }
 
 // create leaves no file if it cannot be filled.
-func (l *Log) create(offset int64, fill func(*os.File) error) (*os.File, error) {
-	if err := os.MkdirAll(l.dir, 0o700); err != nil {
+func (l *Log) create(offset int64, fill func(disk.File) error) (disk.File, error) {
+	if err := disk.MkdirAll(l.fsys, l.dir, 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(segmentPath(l.dir, offset), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := l.fsys.OpenFile(segmentPath(l.dir, offset), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	if err := fill(file); err != nil {
-		_, _ = file.Close(), os.Remove(file.Name())
+		_, _ = file.Close(), l.fsys.Remove(segmentPath(l.dir, offset))
 		return nil, err
 	}
 	return file, nil
@@ -162,19 +164,19 @@ func (l *Log) dropOldest() {
 		if totalSize(l.segments[1:]) < keep && len(l.segments) < mostSegments {
 			return
 		}
-		_, _ = oldest.file.Close(), os.Remove(segmentPath(l.dir, oldest.start))
+		_, _ = oldest.file.Close(), l.fsys.Remove(segmentPath(l.dir, oldest.start))
 		l.segments = l.segments[1:]
 	}
 }
 
-// Mend writes again the files that were deleted, and the output that the disk had refused.
-func (l *Log) Mend() {
+// Repair writes again the files that were deleted, and the output that the disk had refused.
+func (l *Log) Repair() {
 	for i := range l.segments {
 		s := &l.segments[i]
-		if _, err := os.Lstat(segmentPath(l.dir, s.start)); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := l.fsys.Lstat(segmentPath(l.dir, s.start)); !errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		file, err := l.create(s.start, func(file *os.File) error {
+		file, err := l.create(s.start, func(file disk.File) error {
 			_, err := io.Copy(file, io.NewSectionReader(s.file, 0, s.size))
 			return err
 		})

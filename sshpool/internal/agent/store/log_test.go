@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -38,7 +39,7 @@ func readAll(read func(offset int64) wire.ReadReply) (text string, skipped int64
 
 func fromFiles(t *testing.T, dir string) (string, int64) {
 	return readAll(func(offset int64) wire.ReadReply {
-		reply, err := ReadLog(dir, offset)
+		reply, err := ReadLog(disk.OS(), dir, offset)
 		require.NoError(t, err)
 		return reply
 	})
@@ -52,29 +53,29 @@ func fromWriter(log *Log) (string, int64) {
 func blockedLog(t *testing.T) (log *Log, unblock func()) {
 	dir := filepath.Join(t.TempDir(), "log")
 	require.NoError(t, os.WriteFile(dir, nil, 0o600))
-	return OpenLog(dir), func() { require.NoError(t, os.Remove(dir)) }
+	return OpenLog(disk.OS(), dir), func() { require.NoError(t, os.Remove(dir)) }
 }
 
 var fullChunk = wire.Chunk{Data: []byte(strings.Repeat("x", MaxChunk))}
 
 func TestALogGoesOnAfterItsWriterWasKilledMidChunk(t *testing.T) {
 	dir := t.TempDir()
-	OpenLog(dir).Append(wire.Chunk{Data: []byte("first")})
+	OpenLog(disk.OS(), dir).Append(wire.Chunk{Data: []byte("first")})
 	require.NoError(t, os.Truncate(segmentPath(dir, 0), chunkHead+5+2))
-	OpenLog(dir).Append(wire.Chunk{Stderr: true, Data: []byte("second")})
-	first, err := ReadLog(dir, 0)
+	OpenLog(disk.OS(), dir).Append(wire.Chunk{Stderr: true, Data: []byte("second")})
+	first, err := ReadLog(disk.OS(), dir, 0)
 	require.NoError(t, err)
-	second, err := ReadLog(dir, first.Next)
+	second, err := ReadLog(disk.OS(), dir, first.Next)
 	require.NoError(t, err)
 	assert.Equal(t, []wire.Chunk{{Data: []byte("first")}, {Stderr: true, Data: []byte("second")}}, append(first.Chunks, second.Chunks...))
 }
 
 func TestACappedLogSaysSo(t *testing.T) {
-	log := OpenLog(t.TempDir())
+	log := OpenLog(disk.OS(), t.TempDir())
 	for range 5 * segmentSize / MaxChunk {
 		log.Append(fullChunk)
 	}
-	reply, err := ReadLog(log.dir, 0)
+	reply, err := ReadLog(disk.OS(), log.dir, 0)
 	require.NoError(t, err)
 	assert.Equal(t, capped, reply.Why)
 	assert.InDelta(t, segmentSize, reply.Skipped, MaxChunk)
@@ -90,7 +91,7 @@ func TestWhatADiskRefusesIsReadFromMemoryAndWrittenLater(t *testing.T) {
 	assert.Equal(t, "one two", text)
 
 	unblock()
-	log.Mend()
+	log.Repair()
 	text, skipped := fromFiles(t, log.dir)
 	assert.Equal(t, "one two", text)
 	assert.Zero(t, skipped)
@@ -105,7 +106,7 @@ func TestWhatMemoryCannotHoldLeavesAGapOfItsSize(t *testing.T) {
 	}
 	assert.False(t, log.Full(), "nobody is held up for a log with no reader")
 	unblock()
-	log.Mend()
+	log.Repair()
 	text, skipped := fromFiles(t, log.dir)
 	assert.Equal(t, chunks, len(text)/MaxChunk+int(skipped)/(MaxChunk+chunkHead))
 	assert.Positive(t, skipped)
@@ -114,7 +115,7 @@ func TestWhatMemoryCannotHoldLeavesAGapOfItsSize(t *testing.T) {
 
 func TestAReaderMissesNothingIfTheWriterHeedsFull(t *testing.T) {
 	blocked, _ := blockedLog(t)
-	for name, log := range map[string]*Log{"on disk": OpenLog(t.TempDir()), "in memory": blocked} {
+	for name, log := range map[string]*Log{"on disk": OpenLog(disk.OS(), t.TempDir()), "in memory": blocked} {
 		log.Consumed = 0
 		written, read := 0, 0
 		for range 3 {
@@ -134,13 +135,13 @@ func TestAReaderMissesNothingIfTheWriterHeedsFull(t *testing.T) {
 }
 
 func TestADeletedLogIsWrittenAgain(t *testing.T) {
-	log := OpenLog(filepath.Join(t.TempDir(), "log"))
+	log := OpenLog(disk.OS(), filepath.Join(t.TempDir(), "log"))
 	log.Append(wire.Chunk{Data: []byte("one ")})
 	require.NoError(t, os.RemoveAll(log.dir))
 	log.Append(wire.Chunk{Data: []byte("two ")})
 	text, _ := fromWriter(log)
 	assert.Equal(t, "one two ", text)
-	log.Mend()
+	log.Repair()
 	log.Append(wire.Chunk{Data: []byte("three")})
 	text, _ = fromFiles(t, log.dir)
 	assert.Equal(t, "one two three", text)

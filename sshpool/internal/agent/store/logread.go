@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -26,11 +26,9 @@ func segmentPath(dir string, offset int64) string {
 }
 
 // listSegments opens none of them.
-func listSegments(dir string) (segments []segment) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		start, notOurs := strconv.ParseInt(entry.Name(), 10, 64)
-		if info, err := entry.Info(); notOurs == nil && err == nil {
+func listSegments(fsys disk.FS, dir string) (segments []segment) {
+	for _, info := range disk.List(fsys, dir) {
+		if start, err := strconv.ParseInt(info.Name(), 10, 64); err == nil {
 			segments = append(segments, segment{start: start, size: info.Size()})
 		}
 	}
@@ -46,14 +44,14 @@ func totalSize(segments []segment) (size int64) {
 
 // ReadLog returns chunks from an offset on. None means that the files have no more for now.
 // Of a gap it gives the cause only if that is the cap.
-func ReadLog(dir string, offset int64) (wire.ReadReply, error) {
-	segments := listSegments(dir)
+func ReadLog(fsys disk.FS, dir string, offset int64) (wire.ReadReply, error) {
+	segments := listSegments(fsys, dir)
 	for i, s := range segments {
 		from := max(s.start, offset)
 		if from >= s.end() {
 			continue
 		}
-		data, err := readSegment(segmentPath(dir, s.start), from-s.start)
+		data, err := readSegment(fsys, segmentPath(dir, s.start), from-s.start)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return wire.ReadReply{Next: offset}, err
 		}
@@ -69,8 +67,8 @@ func ReadLog(dir string, offset int64) (wire.ReadReply, error) {
 	return wire.ReadReply{Next: offset}, nil
 }
 
-func readSegment(path string, at int64) ([]byte, error) {
-	file, err := os.Open(path)
+func readSegment(fsys disk.FS, path string, at int64) ([]byte, error) {
+	file, err := disk.Open(fsys, path)
 	if err != nil {
 		return nil, err
 	}

@@ -3,155 +3,93 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/pool/pool/sshpool/internal/agent/control"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-func (n *node) serve(listener net.Listener) {
-	acceptAll(listener, func(conn net.Conn) { go n.answer(conn) })
-}
-
-// takeRequest reads a request, from this account only.
-func takeRequest(conn net.Conn) (req request, ok bool) {
-	_ = conn.SetDeadline(time.Now().Add(2*wire.Poll + answerLimit))
-	ok = int(peerOf(conn).Uid) == os.Geteuid() && receiveJSON(conn, &req) == nil
-	return req, ok
-}
-
-func (n *node) answer(conn net.Conn) {
-	defer func() { _ = conn.Close() }()
-	req, ok := takeRequest(conn)
-	if !ok {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), wire.Poll)
+// answer serves one request from the control socket.
+func (n *node) answer(life context.Context, conn net.Conn, req control.Request) {
+	ctx, cancel := context.WithTimeout(life, wire.Poll)
 	defer cancel()
-	var resp response
+	var resp control.Response
 	var err error
 	switch req.Op {
-	case opAccept:
-		n.handOver(ctx, conn)
+	case control.OpAccept:
+		n.tunnel.HandOver(ctx, conn)
 		return
-	case opAwait:
-		resp.Status = n.await(ctx, req.Ready)
-	case opDescribe:
-		resp.Description = n.describe()
-	case opLog:
+	case control.OpFollow:
+		_ = conn.SetDeadline(time.Time{})
+		n.entry.awaitMove(life)
+	case control.OpAwait:
+		resp.Status = n.entry.await(ctx, req.Ready)
+	case control.OpDescribe:
+		resp.Description = n.entry.describe()
+	case control.OpLog:
 		resp.Excerpt = n.readLog(ctx, req)
-	case opInput:
-		resp.Taken, err = n.console.feed(req.Offset, req.Data, req.Final)
+	case control.OpInput:
+		resp.Taken, err = n.worker.Feed(req.Offset, req.Data, req.Final)
 	default:
 		err = n.obey(req)
 	}
 	if err != nil {
 		resp.Error = err.Error()
 	}
-	_ = sendJSON(conn, resp)
+	_ = control.Respond(conn, resp)
 }
 
-func (n *node) obey(req request) error {
+func (n *node) obey(req control.Request) error {
 	switch req.Op {
-	case opStop:
-		n.stop(req.Ending)
-	case opRenew:
-		if n.lease != nil {
-			n.lease.Reset(leaseTerm(n.claim()))
-		}
-	case opConfirm:
-		return n.confirmed(req.Final)
-	case opDismiss:
+	case control.OpStop:
+		n.stopper.stop(req.Ending)
+	case control.OpRenew:
+		n.lease.renew()
+		n.entry.edit(func(r *record.Record) { r.Claim.Holder = cmp.Or(req.Holder, r.Claim.Holder) })
+	case control.OpConfirm:
+		return n.confirm(req.Final)
+	case control.OpRestore:
+		n.upkeep.restore()
+	case control.OpDismiss:
 		n.dismiss()
-	case opSignal:
-		return n.signalWorker(req.Signal)
-	case opResize:
-		return n.console.resize(wire.Terminal{Rows: req.Rows, Columns: req.Columns})
-	case opReport:
-		deliverReport(n.reports, req)
+	case control.OpSignal:
+		return n.worker.Signal(req.Signal)
+	case control.OpResize:
+		return n.worker.Resize(wire.Terminal{Rows: req.Rows, Columns: req.Columns})
+	case control.OpReport:
+		n.login.Deliver(req)
 	default:
 		return fmt.Errorf("this node's supervisor is older, and does not know %q", req.Op)
 	}
 	return nil
 }
 
-func (n *node) readLog(ctx context.Context, req request) *record.Excerpt {
-	for more := n.output.past(req.Offset, req.Consume); req.Wait && more != nil; more = n.output.past(req.Offset, false) {
-		n.mu.Lock()
-		ended, changed := n.lingering, n.changed
-		n.mu.Unlock()
-		if ended || ctx.Err() != nil {
-			break
-		}
-		select {
-		case <-more:
-		case <-changed:
-		case <-ctx.Done():
-		}
+func (n *node) confirm(final bool) error {
+	n.confirmation.renew()
+	if n.stopper.why().Cause == record.CauseGang || (final && !n.confirmation.lift()) {
+		return errors.New("the confirmation came too late")
+	}
+	return nil
+}
+
+func (n *node) readLog(ctx context.Context, req control.Request) *record.Excerpt {
+	if req.Consume {
+		n.output.Consume(req.Offset)
+	}
+	if req.Wait {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(n.entry.lingering, cancel)()
+		n.output.AwaitMore(ctx, req.Offset)
 	}
 	if !req.Read {
 		return nil
 	}
-	return new(n.output.from(req.Offset))
-}
-
-// deliverReport hands over an environment before the reporter may exit.
-func deliverReport(reports chan<- request, report request) {
-	select {
-	case reports <- report:
-	case <-time.After(answerLimit):
-	}
-}
-
-func (n *node) confirmed(final bool) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	switch {
-	case n.ending.Cause == record.CauseGang:
-		return errors.New("the confirmation came too late")
-	case n.confirm == nil:
-	case final:
-		n.confirm.Stop()
-		n.confirm = nil
-	default:
-		n.confirm.Reset(n.spec.Confirm)
-	}
-	return nil
-}
-
-// await reports the end only while this process lingers. Otherwise the caller learns of it when this process exits.
-func (n *node) await(ctx context.Context, ready bool) record.Status {
-	for {
-		n.mu.Lock()
-		status, changed := n.status, n.changed
-		n.mu.Unlock()
-		if (ready && status.WasReady) || status.State == record.StateExited || ctx.Err() != nil {
-			return status
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (n *node) signalWorker(name string) error {
-	n.mu.Lock()
-	worker := n.worker
-	n.mu.Unlock()
-	number := unix.SignalNum(name)
-	if number == 0 {
-		return fmt.Errorf("%q is not a signal", name)
-	}
-	if worker != nil {
-		n.children.SignalGroup(worker, number)
-	}
-	return nil
+	return new(n.output.From(req.Offset))
 }

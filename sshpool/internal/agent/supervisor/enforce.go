@@ -3,13 +3,16 @@
 package supervisor
 
 import (
+	"context"
 	"fmt"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/admit"
-	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/container"
+	"github.com/pool/pool/sshpool/internal/agent/control"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/store"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
 // Memory is measured every memoryEvery. Scratch is measured every scratchEvery, or less
@@ -20,48 +23,36 @@ const (
 )
 
 // enforce ends the node when it passes a reservation. No reservation means no limit.
-func (n *node) enforce() {
-	grant := n.claim().Grant
-	if grant.Scratch > 0 {
-		go n.enforceScratch(grant.Scratch)
+func (r *runner) enforce(ctx context.Context) {
+	grant := r.entry.claim().Grant
+	if grant.Memory > 0 {
+		go r.enforceMemory(ctx, grant.Memory)
 	}
-	for grant.Memory > 0 && pause(n.stopped, memoryEvery) {
-		if used := memoryOver(n.members(), grant.Memory); used > 0 {
-			n.exceeded(record.CauseMemory, used, grant.Memory)
+	if grant.Scratch > 0 {
+		go r.enforceScratch(ctx, grant.Scratch)
+	}
+}
+
+func (r *runner) enforceMemory(ctx context.Context, limit int64) {
+	for wait.Pause(ctx, memoryEvery) {
+		if used := container.MemoryOver(r.container, limit); used > 0 {
+			r.exceeded(record.CauseMemory, used, limit)
 		}
 	}
 }
 
-// memoryOver returns the tree's memory if that is over the limit, and else 0. Resident sizes
-// are cheap but count shared pages again in every process, so they only raise the question.
-func memoryOver(members []proc.Stat, limit int64) int64 {
-	var resident, used int64
-	for _, p := range members {
-		resident += p.Resident
-	}
-	if resident <= limit {
-		return 0
-	}
-	for _, p := range members {
-		used += proc.Proportional(p)
-	}
-	if used <= limit {
-		return 0
-	}
-	return used
-}
-
-func (n *node) enforceScratch(limit int64) {
-	for delay := scratchEvery; pause(n.stopped, delay); {
+func (r *runner) enforceScratch(ctx context.Context, limit int64) {
+	for delay := scratchEvery; wait.Pause(ctx, delay); {
 		began := time.Now()
-		if used := store.Size(n.rec.Folders.Scratch); used > limit {
-			n.exceeded(record.CauseScratch, used, limit)
+		if used := disk.Size(r.sys.Disk, r.folders.Scratch); used > limit {
+			r.exceeded(record.CauseScratch, used, limit)
 		}
 		delay = max(scratchEvery, 10*time.Since(began))
 	}
 }
 
 // exceeded gives no grace: the node is still taking what is its neighbours'.
-func (n *node) exceeded(cause record.Cause, used, limit int64) {
-	n.stop(Ending{Cause: cause, Reason: fmt.Sprintf("it used %s of %s, over the %s that it reserved", admit.Size(used), cause, admit.Size(limit))})
+func (r *runner) exceeded(cause record.Cause, used, limit int64) {
+	reason := fmt.Sprintf("it used %s of %s, over the %s that it reserved", admit.Size(used), cause, admit.Size(limit))
+	r.stopper.stop(control.Ending{Cause: cause, Reason: reason})
 }

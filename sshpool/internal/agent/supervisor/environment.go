@@ -11,25 +11,25 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-// environment is the login's, then the inventory's and the worker's, then pool's own.
-func (n *node) environment(ctx context.Context) ([]string, error) {
-	own := n.ownVariables()
+// captureEnvironment takes the login's, then the inventory's and the worker's, then pool's own.
+func (r *runner) captureEnvironment(ctx context.Context) error {
+	own := r.ownVariables()
 	// The shell gets them too, so that activate can use them.
-	env := overlay(n.orders.Environ, own)
-	if !n.spec.Login {
-		return unbuffered(env), nil
+	env := proc.Setenv(r.orders.Environ, own)
+	if r.spec.Login {
+		login, err := r.login.Capture(ctx, r.container, env, r.spec.Activate)
+		if err != nil {
+			return err
+		}
+		syscall.Umask(login.Umask)
+		env = proc.Setenv(login.Env, own)
 	}
-	login, err := captureLogin(ctx, n.children, n.reports, loginOrders{
-		token: n.token, env: env, activate: n.spec.Activate,
-	})
-	if err != nil {
-		return nil, err
-	}
-	syscall.Umask(login.umask)
-	return unbuffered(overlay(login.env, own)), nil
+	r.env = unbuffered(env)
+	return nil
 }
 
 // unbuffered keeps Python from holding its output back, as it does for a pipe: the log would
@@ -42,12 +42,12 @@ func unbuffered(env []string) []string {
 	return append(env, name+"=1")
 }
 
-func (n *node) ownVariables() map[string]string {
-	claim, folders := n.claim(), n.rec.Folders
+func (r *runner) ownVariables() map[string]string {
+	claim, folders := r.entry.claim(), r.folders
 	grant, gpus := claim.Grant, strings.Join(claim.Grant.GPUs, ",")
 	vars := map[string]string{"OMP_NUM_THREADS": strconv.Itoa(grant.CPU)}
-	maps.Copy(vars, n.spec.Env)
-	maps.Copy(vars, n.spec.Vars)
+	maps.Copy(vars, r.spec.Env)
+	maps.Copy(vars, r.spec.Vars)
 	maps.Copy(vars, map[string]string{
 		"POOL_NODE_ID":         fmt.Sprintf("%s:%d", vars["POOL_HOST"], claim.Process.PID),
 		"POOL_CPU":             strconv.Itoa(grant.CPU),
@@ -60,7 +60,7 @@ func (n *node) ownVariables() map[string]string {
 		"POOL_WORK_DIR":        folders.Work,
 		"POOL_SCRATCH_DIR":     folders.Scratch,
 		"POOL_SECRETS_DIR":     folders.Secrets,
-		"PWD":                  n.rec.Workdir,
+		"PWD":                  r.workdir,
 	})
 	if grant.Port > 0 {
 		vars["POOL_PORT"] = strconv.Itoa(grant.Port)
@@ -69,26 +69,4 @@ func (n *node) ownVariables() map[string]string {
 		vars[name] = strings.ReplaceAll(value, wire.OwnPort, vars["POOL_PORT"])
 	}
 	return vars
-}
-
-// overlay sets variables, and drops those that only describe the shell they came from.
-func overlay(env []string, vars map[string]string) []string {
-	merged := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		_, replaced := vars[name]
-		return replaced || name == "_" || name == "OLDPWD" || name == "SHLVL"
-	})
-	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		merged = append(merged, name+"="+vars[name])
-	}
-	return merged
-}
-
-func lookupEnv(env []string, name string) string {
-	for _, entry := range env {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }

@@ -3,32 +3,30 @@
 package supervisor
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"os"
+	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/pool/pool/sshpool/internal/agent/control"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/system"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-// The agent's subcommands that this package implements.
-const (
-	SuperviseCommand = "supervise"
-	ReportCommand    = "report-environment"
-	ReenterCommand   = "reenter-shell"
-)
+// Command is the agent's subcommand that runs Run.
+const Command = "supervise"
 
-// launchLimit allows for a host that is very busy.
-const launchLimit = 30 * time.Second
+// LaunchLimit is how long a supervisor may take to start on a host that is very busy.
+const LaunchLimit = 30 * time.Second
 
 // Orders is all that a supervisor is told.
 type Orders struct {
+	// Site has all of its folders set.
 	Site wire.Site
 	// Data and Scratch are the account's folders.
 	Data, Scratch string
@@ -36,67 +34,54 @@ type Orders struct {
 	Environ []string
 	Record  record.Record
 	Spec    wire.Spec
-	// Heir, unless nil, says how to end a node that has lost its supervisor.
-	Heir *Ending
+	// Previous, unless empty, is the token of the node before this one in its start.
+	Previous string
+	// CleanUp, unless nil, makes it the orphan cleaner of a node that has lost its supervisor.
+	CleanUp *control.Ending
 }
 
-// Ending is why a node ends, and how long its processes have after TERM.
-type Ending struct {
-	Cause  record.Cause  `json:"cause"`
-	Reason string        `json:"reason,omitempty"`
-	Grace  time.Duration `json:"grace_ns"`
-}
-
-// Recruit is a supervisor that listens, and runs nothing until it gets its orders. It
-// exits if the agent dies first, so a worker never runs without a claim.
-type Recruit struct {
-	*proc.Child
-	link net.Conn
-}
+// Standby is a supervisor that listens, and runs nothing until it gets its orders. It exits if
+// the agent dies first, so a worker never runs without a claim.
+type Standby struct{ *proc.Child }
 
 // Launch starts a supervisor for the token.
-func Launch(children *proc.Children, token string) (*Recruit, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "agent"), os.NewFile(uintptr(pair[1]), "supervisor")
-	link, err := net.FileConn(ours)
-	_ = ours.Close()
-	if err != nil {
-		return nil, errors.Join(err, theirs.Close())
-	}
+func Launch(sys *system.System, token string) (Standby, error) {
+	cmd := sys.Agent(Command, token)
 	// One thread of Go keeps it small on a host with hundreds of CPUs.
-	child, err := children.Start(proc.Command{
-		Path: "/proc/self/exe", Args: []string{"pool-agent", SuperviseCommand, token},
-		Env: overlay(os.Environ(), map[string]string{"GOMAXPROCS": "1"}), Dir: "/", Files: []*os.File{theirs},
-	})
-	_ = theirs.Close()
-	if err == nil {
-		_ = link.SetDeadline(time.Now().Add(launchLimit))
-		_, err = io.ReadFull(link, make([]byte, 1))
-	}
+	cmd.Env = proc.Setenv(cmd.Env, map[string]string{"GOMAXPROCS": "1"})
+	cmd.Stdin, cmd.Output = true, proc.Merged
+	child, err := sys.Launcher.Start(cmd)
 	if err != nil {
-		_ = link.Close()
-		return nil, fmt.Errorf("starting a supervisor: %w", err)
+		return Standby{}, fmt.Errorf("starting a supervisor: %w", err)
 	}
-	return &Recruit{Child: child, link: link}, nil
+	defer child.Stdout.Close()
+	defer time.AfterFunc(LaunchLimit, child.Stdout.Finish).Stop()
+	said := bufio.NewReaderSize(child.Stdout, 256)
+	if line, _ := said.ReadString('\n'); line != listens {
+		_ = child.Stdin.Close()
+		return Standby{}, fmt.Errorf("starting a supervisor: %s", cmp.Or(strings.TrimSpace(line), "it ended, or did not answer"))
+	}
+	return Standby{child}, nil
 }
 
+// listens is what a supervisor prints once its socket is open.
+const listens = "listening\n"
+
 // Order sets the supervisor to work.
-func (r *Recruit) Order(orders Orders) error {
-	return errors.Join(wire.Send(r.link, "orders", orders), r.link.Close())
+func (s Standby) Order(orders Orders) error {
+	_ = s.Stdin.SetWriteDeadline(time.Now().Add(LaunchLimit))
+	return errors.Join(wire.Send(s.Stdin, "orders", orders), s.Stdin.Close())
 }
 
 // Dismiss lets it exit with nothing done.
-func (r *Recruit) Dismiss() { _ = r.link.Close() }
+func (s Standby) Dismiss() { _ = s.Stdin.Close() }
 
-// takeOrders is the recruit's side.
-func takeOrders() (Orders, error) {
-	if _, err := os.Stdin.Write([]byte{0}); err != nil {
+// takeOrders is the supervisor's side.
+func takeOrders(agent io.ReadWriter) (Orders, error) {
+	if _, err := io.WriteString(agent, listens); err != nil {
 		return Orders{}, err
 	}
-	_, value, err := wire.Receive(os.Stdin)
+	_, value, err := wire.Receive(agent)
 	if err != nil {
 		return Orders{}, err
 	}

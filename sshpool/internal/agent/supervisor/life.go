@@ -3,14 +3,17 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/control"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/store"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -24,128 +27,163 @@ const (
 
 // live takes the node from its commit to the moment when it must end, and says why.
 // If it was told to stop meanwhile, that cause stands.
-func (n *node) live() Ending {
-	if err := n.prepare(); err != nil {
-		return Ending{Cause: record.CauseStart, Reason: err.Error(), Grace: wire.OwnGrace}
+func (r *runner) live(ctx context.Context) control.Ending {
+	stopped := r.stopper.stopped
+	ending := control.Ending{Cause: record.CauseStart, Grace: wire.OwnGrace}
+	if err := r.prepare(ctx); err != nil {
+		ending.Reason = err.Error()
+		return ending
 	}
+	backoff := wait.Backoff{First: firstBackoff, Most: mostBackoff}
 	for inARow := 0; ; inARow++ {
 		began := time.Now()
-		failure := n.runWorker()
-		ending := Ending{Cause: record.CauseExit, Grace: wire.OwnGrace}
+		failure := r.runWorker(stopped)
+		ending.Reason = ""
 		if failure != nil {
 			ending.Reason = failure.Error()
 		}
+		if _, status := r.entry.current(); !status.WasReady {
+			return ending
+		}
+		ending.Cause = record.CauseExit
+		if stopped.Err() != nil || !r.restarts(failure != nil || r.exitCode() != 0) {
+			return ending
+		}
 		if time.Since(began) > steadyAfter {
 			inARow = 0
+			backoff.Reset()
 		}
-		failed := failure != nil || n.exitCode != 0
-		switch {
-		case !n.status.WasReady:
-			ending.Cause = record.CauseStart
-			return ending
-		case n.stopped.Err() != nil, failed && !n.spec.RestartOnFailure, !failed && !n.spec.RestartOnSuccess:
-			return ending
-		case inARow >= n.spec.MaxRestarts:
+		if inARow >= r.spec.MaxRestarts {
 			ending.Reason = fmt.Sprintf("gave up after %d restarts in a row", inARow)
 			return ending
 		}
-		if !n.backOff(min(firstBackoff<<min(inARow, 16), mostBackoff)) {
+		if !r.awaitRestart(ctx, backoff.Next()) {
 			return ending
 		}
 	}
 }
 
-func (n *node) prepare() error {
-	folders := n.rec.Folders
-	// The files are copied before the wait in the queue, which the cache need not outlast.
-	if err := store.CacheIn(n.orders.Data).Fill(n.stopped, folders.Work, n.spec.Files); err != nil {
-		return err
+func (r *runner) restarts(failed bool) bool {
+	if failed {
+		return r.spec.RestartOnFailure
 	}
-	if err := n.noteShipped(); err != nil {
-		return err
-	}
-	if err := n.awaitTurn(); err != nil {
-		return err
-	}
-	n.endAfter(n.spec.Time, record.CauseTime, fmt.Sprintf("its time of %v was up", n.spec.Time))
-	if err := errors.Join(os.MkdirAll(folders.Scratch, 0o700), writeSecrets(folders.Secrets, n.spec.Secrets)); err != nil {
-		return err
-	}
-	n.spec.Files, n.spec.Secrets, n.orders.Spec = nil, nil, wire.Spec{}
-	if err := n.checkWorkdir(); err != nil {
-		return err
-	}
-	if err := n.openTunnel(); err != nil {
-		return err
-	}
-	env, err := n.environment(n.stopped)
-	if err != nil {
-		return err
-	}
-	n.env = env
-	if n.claim().Want.Pin {
-		go n.enforce()
-	}
-	return n.setUp()
+	return r.spec.RestartOnSuccess
 }
 
-func (n *node) noteShipped() error {
-	digest, err := store.Digest(n.rec.Folders.Work)
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.rec.Shipped = digest
+// prepare does all that comes before the worker.
+func (r *runner) prepare(ctx context.Context) error {
+	stopped := r.stopper.stopped
+	if err := r.takeShare(stopped); err != nil {
+		return err
+	}
+	if limit := r.spec.Time; limit > 0 {
+		time.AfterFunc(limit, func() { r.stopper.stopFor(record.CauseTime, fmt.Sprintf("its time of %v was up", limit)) })
+	}
+	if err := errors.Join(disk.MkdirAll(r.sys.Disk, r.folders.Scratch, 0o700), r.writeSecrets()); err != nil {
+		return err
+	}
+	if err := r.checkWorkdir(); err != nil {
+		return err
+	}
+	if r.entry.claim().Tunnel {
+		address, err := r.tunnel.Open(ctx)
+		if err != nil {
+			return err
+		}
+		r.spec.Vars["POOL_MASTER"] = address
+	}
+	if err := r.captureEnvironment(stopped); err != nil {
+		return err
+	}
+	r.owesTeardown = true
+	if r.entry.claim().Want.Pin {
+		r.enforce(stopped)
+	}
+	return r.setUp(ctx)
+}
+
+// takeShare waits for the node's turn, and only then copies its files: a whole queue's would not fit on the disk.
+func (r *runner) takeShare(ctx context.Context) error {
+	queued := r.entry.claim().Phase == record.Queued
+	if queued {
+		if err := r.waitInQueue(ctx); err != nil {
+			return err
+		}
+	}
+	if err := store.CacheIn(r.sys.Disk, r.orders.Data).Fill(ctx, r.folders.Work, r.spec.Files); err != nil {
+		return err
+	}
+	r.spec.Files = nil
+	digest, err := store.Digest(r.sys.Disk, r.folders.Work)
+	r.entry.edit(func(rec *record.Record) { rec.Shipped = digest })
+	if queued {
+		// After a reboot, only the record tells that this node has a teardown to run. If the
+		// disk does not take it, the node runs all the same, and its end is recorded in full.
+		_ = r.entry.putRecord()
+	}
 	return err
 }
 
-func writeSecrets(dir string, secrets map[string][]byte) error {
-	err := os.MkdirAll(dir, 0o700)
-	for name, value := range secrets {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, filepath.Base(name)), value, 0o600))
+func (r *runner) waitInQueue(ctx context.Context) error {
+	// The folder leads to the node if its record is lost.
+	if err := disk.MkdirAll(r.sys.Disk, r.folders.Work, 0o700); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go store.CacheIn(r.sys.Disk, r.orders.Data).Keep(ctx, r.entry.claim().Batch, r.spec.Files)
+	return r.awaitTurn(ctx)
+}
+
+// writeSecrets leaves no copy of them in this process.
+func (r *runner) writeSecrets() error {
+	defer clear(r.spec.Secrets)
+	err := disk.MkdirAll(r.sys.Disk, r.folders.Secrets, 0o700)
+	for name, value := range r.spec.Secrets {
+		err = errors.Join(err, disk.WriteFile(r.sys.Disk, filepath.Join(r.folders.Secrets, filepath.Base(name)), value, 0o600))
 	}
 	return err
 }
 
 // runWorker returns when the worker has exited, has failed to get ready, or must stop.
-func (n *node) runWorker() error {
-	if err := n.stopped.Err(); err != nil {
+func (r *runner) runWorker(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	n.output.holdForReader()
-	matched := n.output.watchFor(n.spec.ReadyLog)
-	worker, err := n.startWorker()
+	matched := r.output.Expect(r.spec.ReadyLog)
+	worker, err := r.startWorker()
 	if err != nil {
 		return err
 	}
-	n.mu.Lock()
-	n.worker = worker
-	n.mu.Unlock()
-	if n.spec.ReadyPort || n.spec.ReadyLog != "" || len(n.spec.ReadyCommand) > 0 {
-		n.update(func(s *record.Status) { s.Worker, s.Reason = worker.Process, "waiting until it is ready" })
-		if err := n.awaitReady(worker, matched); err != nil {
+	if r.spec.ReadyPort || r.spec.ReadyLog != "" || len(r.spec.ReadyCommand) > 0 {
+		r.entry.update(func(s *record.Status) { s.Worker, s.Reason = worker.Process, "waiting until it is ready" })
+		if err := r.awaitReady(ctx, worker, matched); err != nil {
 			return err
 		}
 	}
-	n.update(func(s *record.Status) {
-		s.State, s.Worker, s.Reason, s.WasReady = record.StateRunning, worker.Process, "", true
+	r.entry.update(func(s *record.Status) {
+		s.State, s.Reason = record.StateRunning, ""
+		s.Worker, s.WasReady = worker.Process, true
 	})
 	select {
 	case <-worker.Done:
-		n.exitCode = worker.Code
-	case <-n.stopped.Done():
+	case <-ctx.Done():
 	}
 	return nil
 }
 
-// backOff clears away the last run, and reports whether to begin another.
-func (n *node) backOff(delay time.Duration) bool {
-	note := fmt.Sprintf("the worker ended (code %d); restarting in %v", n.exitCode, delay)
-	n.update(func(s *record.Status) { s.State, s.Reason = record.StateStarting, note })
-	n.endTree(time.Now().Add(n.claim().Grace))
-	n.output.drain()
-	n.output.note(note)
-	if !pause(n.stopped, delay) {
+// awaitRestart clears away the last run, and reports whether to begin another.
+func (r *runner) awaitRestart(ctx context.Context, delay time.Duration) bool {
+	note := fmt.Sprintf("the worker ended (code %d); restarting in %v", r.exitCode(), delay)
+	r.entry.update(func(s *record.Status) { s.State, s.Reason = record.StateStarting, note })
+	// A stop may cut the grace short.
+	grace, cancel := context.WithTimeout(r.stopper.killed, r.entry.claim().Grace)
+	defer cancel()
+	r.endProcesses(ctx, grace)
+	r.output.Note(note)
+	if !wait.Pause(r.stopper.stopped, delay) {
 		return false
 	}
-	n.update(func(s *record.Status) { s.Restarts++ })
+	r.entry.update(func(s *record.Status) { s.Restarts++ })
 	return true
 }

@@ -5,132 +5,85 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
-	"os/signal"
-	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/container"
+	"github.com/pool/pool/sshpool/internal/agent/control"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/login"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/session"
+	"github.com/pool/pool/sshpool/internal/agent/system"
+	"github.com/pool/pool/sshpool/internal/agent/tunnel"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-// node is one supervisor. Its goroutines end with the process.
+// node is the parts of one supervisor. Only the main goroutine goes through its life.
 type node struct {
-	orders   Orders
-	spec     wire.Spec
-	token    string
-	ledger   *ledger.Ledger
-	children *proc.Children
-	output   *output
-	console  console
-	// stopped ends when the node is told to.
-	stopped context.Context //nolint:containedctx // It is the life of the process.
-	cancel  context.CancelFunc
+	sys    *system.System
+	orders Orders
+	ledger *ledger.Ledger
 
-	lease, confirm *time.Timer
-	reports        chan request
-	tunnel         chan net.Conn
-	// dismissed ends the lingering.
+	entry        *entry
+	stopper      *stopper
+	upkeep       *upkeep
+	output       *session.Output
+	worker       *session.Session
+	login        *login.Capturer
+	tunnel       *tunnel.Tunnel
+	lease        *watchdog
+	confirmation *watchdog
+	// dismissed lets a supervisor that lingers exit.
 	dismissed chan struct{}
-	outages   outages
-
-	// Only the main goroutine changes these.
-	env      []string
-	workdir  string
-	exitCode int
-	tree     proc.Tree
-
-	// recording orders the writes of the record. They sync, which may take too long to hold mu for.
-	recording sync.Mutex
-
-	mu      sync.Mutex
-	rec     record.Record
-	status  record.Status
-	worker  *proc.Child
-	changed chan struct{}
-	// carriers are the agents' ends of the tunnel, with the time at which each agent started.
-	carriers map[net.Conn]uint64
-	// killAt is zero until the node is told to end.
-	killAt time.Time
-	ending Ending
-	over   bool
-	// lingering is set once the node has ended and this process stays on; see conclude.
-	lingering bool
 }
 
-// Run is the supervisor's main function.
-func Run(token string) error {
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP)
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	_ = os.WriteFile("/proc/self/comm", []byte("pool-node"), 0)
-	listener, err := net.Listen("unix", address(token, os.Getpid()))
+// Run is the supervisor's main function. Agent is its stdin and stdout, and terminated gets a value
+// for each signal that asks it to end. The context is the life of the process.
+func Run(ctx context.Context, sys *system.System, token string, agent io.ReadWriter, terminated <-chan os.Signal) error {
+	ctx, exit := context.WithCancel(ctx)
+	defer exit()
+	listener, err := control.Listen(sys, token)
 	if err != nil {
 		return err
 	}
-	orders, err := takeOrders()
+	defer listener.Close()
+	orders, err := takeOrders(agent)
 	if err != nil {
 		return err
 	}
-	n, err := newNode(token, orders)
-	if err != nil {
-		return err
-	}
-	go n.serve(listener)
-	go func() {
-		for s := range signals {
-			if s != syscall.SIGHUP {
-				n.stop(Ending{Cause: record.CauseStop, Reason: "its supervisor got a signal on the host", Grace: wire.OwnGrace})
-				n.dismiss()
-			}
-		}
-	}()
-	if orders.Heir != nil {
-		return n.inherit()
-	}
-	if err := proc.SetMark(n.tree.Mark); err != nil {
-		return err
-	}
-	go n.upkeep()
-	n.stop(n.live())
-	return n.finish()
-}
 
-func newNode(token string, orders Orders) (*node, error) {
+	l := ledger.At(sys, orders.Site.StateDir)
 	claim := orders.Record.Claim
-	l, err := ledger.Open(orders.Site.StateDir)
-	if err != nil {
-		return nil, err
-	}
-	self, err := proc.Read(os.Getpid())
-	if err != nil {
-		return nil, err
-	}
+	output := session.NewOutput(sys.Disk, orders.Record.Folders.Log, claim.Attached && orders.CleanUp == nil)
 	n := &node{
-		orders: orders, spec: orders.Spec, token: token, ledger: l, children: proc.NewChildren(),
-		rec: orders.Record, status: orders.Record.Status, changed: make(chan struct{}), exitCode: record.NoExitCode,
-		tree:    proc.Tree{Mark: claim.TreeID, Roots: []record.Process{self.Process}},
-		output:  newOutput(orders.Record.Folders.Log, claim.Attached && orders.Heir == nil),
-		reports: make(chan request), tunnel: make(chan net.Conn), carriers: map[net.Conn]uint64{},
-		workdir: orders.Record.Workdir, dismissed: make(chan struct{}, 1),
+		sys:          sys,
+		orders:       orders,
+		ledger:       l,
+		entry:        newEntry(sys, l, orders.Record),
+		stopper:      newStopper(ctx, claim.Grace),
+		output:       output,
+		worker:       session.New(sys.Launcher, output),
+		login:        login.NewCapturer(sys, token),
+		tunnel:       tunnel.New(sys),
+		lease:        newWatchdog(sys.Clock, leaseTerm(claim)),
+		confirmation: newWatchdog(sys.Clock, orders.Spec.Confirm),
+		dismissed:    make(chan struct{}, 1),
 	}
-	n.stopped, n.cancel = context.WithCancel(context.Background())
-	if orders.Heir == nil {
-		if n.status.State = record.StateStarting; claim.Phase == record.Queued {
-			n.status.State = record.StateQueued
-		}
-		n.lease = n.endAfter(leaseTerm(claim), record.CauseLease, fmt.Sprintf("its master was silent for %v", claim.Lease))
-		n.confirm = n.endAfter(n.spec.Confirm, record.CauseGang, "its master went away before the whole gang had started")
+	n.upkeep = newUpkeep(n)
+	go control.Serve(ctx, sys, listener, func(conn net.Conn, req control.Request) { n.answer(ctx, conn, req) })
+	go n.obeySignals(ctx, terminated)
+	if orders.CleanUp != nil {
+		return n.cleanUpOrphans(ctx)
 	}
-	return n, nil
+	return n.supervise(ctx)
 }
 
 func leaseTerm(claim record.Claim) time.Duration {
@@ -140,55 +93,72 @@ func leaseTerm(claim record.Claim) time.Duration {
 	return claim.Lease + wire.RenewEvery(claim.Lease)
 }
 
-// endAfter returns nil for no limit. Timers follow the monotonic clock.
-func (n *node) endAfter(limit time.Duration, cause record.Cause, reason string) *time.Timer {
-	if limit <= 0 {
-		return nil
-	}
-	return time.AfterFunc(limit, func() { n.stop(Ending{Cause: cause, Reason: reason, Grace: wire.OwnGrace}) })
-}
-
-// stop begins the end. The first cause stands; a later call can only bring the KILL nearer.
-func (n *node) stop(ending Ending) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if ending.Grace < 0 {
-		ending.Grace = n.rec.Claim.Grace
-	}
-	if at := time.Now().Add(ending.Grace); n.killAt.IsZero() || at.Before(n.killAt) {
-		n.killAt = at
-	}
-	if n.stopped.Err() == nil {
-		n.ending = ending
-		n.cancel()
+func (n *node) obeySignals(ctx context.Context, terminated <-chan os.Signal) {
+	for {
+		select {
+		case <-terminated:
+			n.stopper.stopFor(record.CauseStop, "its supervisor got a signal on the host")
+			n.dismiss()
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 
-func (n *node) claim() record.Claim {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.rec.Claim
-}
-
-// update changes the status, publishes it, and wakes those who wait for it.
-func (n *node) update(change func(*record.Status)) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	change(&n.status)
-	if n.rec.End == nil {
-		// If the disk does not take it, the node carries on, and agents ask this process instead.
-		_ = n.ledger.PutStatus(n.token, n.status)
+func (n *node) supervise(ctx context.Context) error {
+	claim := n.entry.claim()
+	in, err := container.NewSubreaper(n.sys, claim.TreeID)
+	if err != nil {
+		return err
 	}
-	close(n.changed)
-	n.changed = make(chan struct{})
+	r := newRunner(n, in)
+	if err := n.entry.begin(); err != nil {
+		n.stopper.stopFor(record.CauseStart, err.Error())
+		return r.finish(ctx)
+	}
+	go n.upkeep.run(ctx)
+	// A claim that was deleted gets no renewals, so one that is overdue has it looked at.
+	go n.lease.run(ctx, n.upkeep.soon, func() {
+		n.stopper.stopFor(record.CauseLease, fmt.Sprintf("its master was silent for %v", claim.Lease))
+	})
+	go n.confirmation.run(ctx, func() {}, func() {
+		n.stopper.stopFor(record.CauseGang, "its master went away before the whole gang had started")
+	})
+	n.stopper.stop(r.live(ctx))
+	return r.finish(ctx)
 }
 
-// pause reports false if the context ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+// cleanUpOrphans is the life of an orphan cleaner. Of several for one node, the first does the work.
+func (n *node) cleanUpOrphans(ctx context.Context) error {
+	rec := n.orders.Record
+	token := rec.Claim.Token
+	// If the disk takes nothing, the node must be ended all the same.
+	_ = n.ledger.Spend(token)
+	if dir, err := disk.Open(n.sys.Disk, n.ledger.NodeDir(token)); err == nil {
+		defer dir.Close()
+		if err := n.sys.Disk.Flock(dir, unix.LOCK_EX); err != nil {
+			return err
+		}
+	}
+	if stored, err := n.ledger.Record(token); err == nil && stored.End != nil {
+		return n.ledger.ReleaseOfBoot(rec.Boot, token)
+	}
+	// After a reboot, the old pids and the old tree id prove nothing.
+	var tree proc.Tree
+	if rec.Boot == n.sys.Boot {
+		tree = proc.Tree{ID: rec.Claim.TreeID, Roots: []record.Process{rec.Status.Worker}}
+	}
+	r := newRunner(n, container.NewOrphans(n.sys, tree))
+	if t := rec.Teardown; t != nil && rec.Claim.Phase != record.Queued {
+		r.spec = wire.Spec{Teardown: t.Command, Env: t.Env, Vars: t.Vars, Login: t.Login, Activate: t.Activate}
+		r.owesTeardown = true
+	}
+	n.stopper.stop(*n.orders.CleanUp)
+	return r.finish(ctx)
+}
+
+func (n *node) dismiss() {
+	if n.entry.lingering.Err() != nil {
+		wait.Wake(n.dismissed)
 	}
 }

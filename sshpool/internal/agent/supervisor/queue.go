@@ -3,88 +3,119 @@
 package supervisor
 
 import (
-	"errors"
+	"context"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/control"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
-// A queued supervisor glances at one file or two this often, and reads the whole ledger
-// when they change. The first in line also does so now and then, for what no file shows:
-// an outsider leaving a GPU, or a port coming free.
-const (
-	queueGlance = 100 * time.Millisecond
-	queueRetry  = 3 * time.Second
-)
+// retryEvery is how often the first in a queue tries again for what no file shows: an outsider
+// leaving a GPU, a port coming free, or the last orphan of a killed supervisor ending.
+const retryEvery = 3 * time.Second
 
-// awaitTurn returns once a queued claim holds its resources.
-func (n *node) awaitTurn() error {
-	if n.claim().Phase != record.Queued {
-		return nil
+// queue is a node's wait for its turn. An account's queued nodes form a chain, in which each sleeps
+// until the one before it has left. Only the first watches the ledger, so a long queue costs no
+// more than a short one.
+type queue struct {
+	*node
+	machine *probe.Machine
+}
+
+// awaitTurn returns once the claim holds its share.
+func (n *node) awaitTurn(ctx context.Context) error {
+	q := queue{node: n, machine: probe.NewMachine(n.sys, n.orders.Site, n.ledger)}
+	for ahead := n.orders.Previous; n.entry.claim().Phase == record.Queued; ahead = q.lead(ctx) {
+		if ahead != "" {
+			q.follow(ctx, ahead)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 	}
-	machine := probe.NewMachine(n.orders.Site, n.orders.Scratch, probe.NewGPUs(n.ledger, n.children))
-	for {
-		stamp, tried := n.ledger.Stamp(), time.Now()
-		ahead, refusal := n.tryTurn(machine)
-		if refusal == "" {
-			// After a reboot, only the record tells that this node has a teardown to run. If the
-			// disk does not take it, the node runs all the same, and its end is recorded in full.
-			_ = n.putRecord()
-			n.update(func(s *record.Status) { s.State, s.Reason = record.StateStarting, "" })
+	n.entry.update(func(s *record.Status) { s.State, s.Reason = record.StateStarting, "" })
+	return nil
+}
+
+// follow returns when the node with that token has left the queue.
+func (q queue) follow(ctx context.Context, token string) {
+	q.entry.explain("")
+	q.upkeep.following.Store(true)
+	defer q.upkeep.soon()
+	defer q.upkeep.following.Store(false)
+	// The backoff is for a node that has no supervisor yet, or one of an older build.
+	for backoff := (wait.Backoff{First: time.Millisecond, Most: 500 * time.Millisecond}); ; {
+		other, err := q.ledger.Claim(token)
+		if err != nil || other.Phase != record.Queued || !q.ledger.Counts(&other) {
+			return
+		}
+		if other.Committed() && control.To(q.sys, other.Claim).Follow(ctx) == nil {
+			// If its claim had been deleted, this node's may have been too.
+			q.upkeep.restore()
+		} else if !backoff.Pause(ctx) {
+			return
+		}
+	}
+}
+
+// lead returns when the node has been admitted or told to stop, or else with the token of one that is ahead after all.
+func (q queue) lead(ctx context.Context) (ahead string) {
+	watcher := q.ledger.WatchClaims()
+	defer watcher.Close()
+	for ctx.Err() == nil {
+		changed, began := watcher.Next(), time.Now()
+		ahead, waitsFor := q.try(ctx)
+		if ahead != "" || waitsFor == "" {
+			return ahead
+		}
+		q.entry.explain(waitsFor)
+		// However often the ledger changes, the lock is left to others most of the time.
+		wait.Pause(ctx, min(3*time.Since(began), 100*time.Millisecond))
+		wait.For(ctx, changed, retryEvery)
+	}
+	return ""
+}
+
+// try admits the node if it can, and else says why not.
+func (q queue) try(ctx context.Context) (ahead, waitsFor string) {
+	claim := q.entry.claim()
+	var grant record.Grant
+	decide := func() admit.Host {
+		host := q.machine.Host(q.ledger.ReadAhead(claim))
+		if other := host.Ahead(claim); other != nil {
+			ahead = other.Token
+		}
+		grant, waitsFor = host.Turn(record.Node{Claim: claim, UID: q.sys.UID}, q.machine)
+		return host
+	}
+
+	if claim.Want.TakesCards() {
+		// nvidia-smi is dear, so it is asked only if its answer may matter.
+		host := decide()
+		if ahead != "" || (waitsFor != "" && !host.Capacity.CardsInDoubt()) {
+			return ahead, waitsFor
+		}
+		q.machine.RefreshFor(claim.Want)
+	}
+	err := q.ledger.Locked(ledger.LockWait, func() error {
+		decide()
+		if waitsFor != "" || ctx.Err() != nil {
 			return nil
 		}
-		if refusal != n.status.Reason {
-			n.update(func(s *record.Status) { s.Reason = refusal })
+		// The ledger's copy has the holder that an adoption may have given it.
+		stored, err := q.ledger.Claim(claim.Token)
+		if err != nil {
+			q.upkeep.soon()
+			return err
 		}
-		for waiting := true; waiting; {
-			if !pause(n.stopped, queueGlance) {
-				return n.stopped.Err()
-			}
-			if ahead != "" {
-				other, err := n.ledger.Claim(ahead)
-				waiting = err == nil && other.Phase == record.Queued && n.ledger.Counts(&other)
-			} else {
-				waiting = n.ledger.Stamp() == stamp && time.Since(tried) < queueRetry
-			}
-		}
-	}
-}
-
-// tryTurn admits the node if it is first and fits. Ahead is the token of this account's
-// node just before it in the queue, if there is one.
-func (n *node) tryTurn(machine *probe.Machine) (ahead, refusal string) {
-	// A look without the lock is enough to know that it is not this node's turn.
-	if other := machine.Host(n.ledger.Read(), nil).Ahead(n.claim()); other != nil {
-		return other.Token, admit.Behind
-	}
-	if n.claim().Want.GPU > 0 || n.claim().Want.Exclusive {
-		machine.Refresh(wire.LookArgs{GPUWait: wire.GPUStudy})
-	}
-	if err := n.ledger.Locked(ledger.LockWait, func() error { return n.admit(machine) }); err != nil {
+		return q.entry.hold(stored.Claim, grant)
+	})
+	if err != nil {
 		return "", err.Error()
 	}
-	return "", ""
-}
-
-func (n *node) admit(machine *probe.Machine) error {
-	mine, err := n.ledger.Claim(n.token)
-	if err != nil {
-		return err
-	}
-	grant, refusal := machine.Host(n.ledger.Read(), n.ledger.Mark()).Turn(mine, machine)
-	if refusal != "" {
-		return errors.New(refusal)
-	}
-	mine.Phase, mine.Grant, mine.RunningSince = record.Held, grant, time.Now()
-	if err := n.ledger.PutClaim(mine.Claim); err != nil {
-		return err
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.rec.Claim = mine.Claim
-	return nil
+	return ahead, waitsFor
 }

@@ -4,67 +4,61 @@ package supervisor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/probe"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
-var errWorkerExited = errors.New("the worker exited")
-
-// awaitReady waits for each sign that the worker was described with.
-func (n *node) awaitReady(worker *proc.Child, matched <-chan struct{}) error {
-	limited, release := context.WithTimeout(n.stopped, n.spec.ReadyTimeout)
-	defer release()
-	ctx, cancel := context.WithCancelCause(limited)
-	defer cancel(nil)
+// awaitReady waits for each sign that the worker was described with. It polls, as neither a port
+// nor a command gives an event.
+func (r *runner) awaitReady(ctx context.Context, worker *proc.Child, matched <-chan struct{}) error {
+	limited, cancel := context.WithTimeout(ctx, r.spec.ReadyTimeout)
+	defer cancel()
 	go func() {
 		select {
 		case <-worker.Done:
-			cancel(errWorkerExited)
-		case <-ctx.Done():
+			cancel()
+		case <-limited.Done():
 		}
 	}()
-	missing := n.missingSign(ctx, matched)
-	for delay := 5 * time.Millisecond; missing != "" && pause(ctx, delay); delay = min(2*delay, 250*time.Millisecond) {
-		missing = n.missingSign(ctx, matched)
+
+	missing := r.missingSign(limited, matched)
+	for backoff := (wait.Backoff{First: 5 * time.Millisecond, Most: 250 * time.Millisecond}); missing != "" && backoff.Pause(limited); {
+		missing = r.missingSign(limited, matched)
 	}
 	if missing == "" {
 		return nil
 	}
-	if !errors.Is(context.Cause(ctx), errWorkerExited) {
-		return fmt.Errorf("not ready after %v: %s", n.spec.ReadyTimeout, missing)
+	if r.exitCode() == record.NoExitCode {
+		return fmt.Errorf("not ready after %v: %s", r.spec.ReadyTimeout, missing)
 	}
 	// A short job may print its line and exit between two looks.
-	n.output.catchUp()
-	n.exitCode = worker.Code
-	if n.missingSign(ctx, matched) == "" {
+	r.output.CatchUp(ctx)
+	if r.missingSign(limited, matched) == "" {
 		return nil
 	}
 	return fmt.Errorf("the worker exited with code %d before it was ready", worker.Code)
 }
 
-func (n *node) missingSign(ctx context.Context, matched <-chan struct{}) string {
-	if n.spec.ReadyLog != "" {
+func (r *runner) missingSign(ctx context.Context, matched <-chan struct{}) string {
+	if r.spec.ReadyLog != "" {
 		select {
 		case <-matched:
 		default:
 			return "no line of its output matched"
 		}
 	}
-	if port := n.claim().Grant.Port; n.spec.ReadyPort && !probe.Listening(port) {
+	if port := r.entry.claim().Grant.Port; r.spec.ReadyPort && !probe.Listening(port) {
 		return fmt.Sprintf("nothing listens on port %d", port)
 	}
-	if len(n.spec.ReadyCommand) == 0 {
+	if len(r.spec.ReadyCommand) == 0 {
 		return ""
 	}
-	check, err := n.spawn(n.spec.ReadyCommand, nil, false)
-	if err == nil {
-		err = awaitSuccess(ctx, check)
-	}
-	if err != nil {
+	if err := r.run(ctx, r.spec.ReadyCommand, proc.Discard); err != nil {
 		return "the ready command has not succeeded (" + err.Error() + ")"
 	}
 	return ""

@@ -3,22 +3,22 @@
 package supervisor
 
 import (
-	"errors"
+	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
+	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
-func (n *node) setUp() error {
-	for i, step := range n.spec.Setup {
-		n.update(func(s *record.Status) { s.Reason = fmt.Sprintf("running setup step %d of %d", i+1, len(n.spec.Setup)) })
-		if err := n.runStep(step); err != nil {
+func (r *runner) setUp(ctx context.Context) error {
+	for i, step := range r.spec.Setup {
+		r.entry.explain(fmt.Sprintf("running setup step %d of %d", i+1, len(r.spec.Setup)))
+		if err := r.runStep(ctx, step); err != nil {
 			return fmt.Errorf("setup step %d failed: %w", i+1, err)
 		}
 	}
@@ -27,34 +27,33 @@ func (n *node) setUp() error {
 
 // runStep lets one node run a once-only step while its neighbours wait. A step that
 // fails is not remembered, so the next node tries it again.
-func (n *node) runStep(step wire.Step) error {
+func (r *runner) runStep(ctx context.Context, step wire.Step) error {
+	stopped, fsys := r.stopper.stopped, r.sys.Disk
 	if step.Once == "" {
-		return n.runHook(n.stopped, step.Command)
+		return r.run(stopped, step.Command, proc.Merged)
 	}
-	dir := filepath.Join(n.ledger.Dir, "once")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	dir := filepath.Join(r.ledger.Dir, "once")
+	if err := disk.MkdirAll(fsys, dir, 0o700); err != nil {
 		return err
 	}
-	done, err := os.OpenFile(filepath.Join(dir, filepath.Base(step.Once)), os.O_RDWR|os.O_CREATE, 0o600)
+	done, err := fsys.OpenFile(filepath.Join(dir, filepath.Base(step.Once)), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = done.Close() }()
-	for errors.Is(unix.Flock(int(done.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-		if !pause(n.stopped, 20*time.Millisecond) {
-			return n.stopped.Err()
-		}
+	defer done.Close()
+	if err := disk.Lock(stopped, fsys, done, 20*time.Millisecond); err != nil {
+		return err
 	}
 	if info, err := done.Stat(); err != nil || info.Size() > 0 {
 		return err
 	}
-	if err := n.runHook(n.stopped, step.Command); err != nil {
-		if n.stopped.Err() != nil {
+	if err := r.run(stopped, step.Command, proc.Merged); err != nil {
+		if stopped.Err() != nil {
 			// The lock is kept until the interrupted step is gone, so two never run at once.
-			n.endTree(time.Time{})
+			r.endProcesses(ctx, r.stopper.killed)
 		}
 		return err
 	}
-	_, err = done.WriteString("done\n")
+	_, err = io.WriteString(done, "done\n")
 	return err
 }

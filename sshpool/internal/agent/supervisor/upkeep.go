@@ -3,144 +3,121 @@
 package supervisor
 
 import (
-	"errors"
-	"os"
+	"context"
 	"path/filepath"
-	"runtime/debug"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
-	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
+// Upkeep polls. A watch for each node would use up the account's 128 inotify instances.
 const (
 	upkeepEvery = 2 * time.Second
-	touchEvery  = time.Hour
-	// settledAfter is the number of rounds after which a node is taken to be staying.
-	settledAfter = 4
+	// followerUpkeepEvery is for a node behind others in the queue, of which there may be
+	// thousands. The one before it wakes it if there is anything to do.
+	followerUpkeepEvery = time.Minute
+	touchEvery          = time.Hour
 )
+
+const logLacks = "its log lacks some output: "
 
 // upkeep obeys a drain, and keeps a node that runs for months safe from the cleaners of
 // /var/tmp. systemd-tmpfiles spares a folder that is locked; others go by timestamps; and
 // what is deleted all the same is written again.
-func (n *node) upkeep() {
-	locks := n.lockFolders(nil)
-	touched := time.Now()
-	for tick := 0; ; tick++ {
-		time.Sleep(upkeepEvery)
-		if tick == settledAfter {
-			// The start's garbage would otherwise stay for as long as the node idles.
-			debug.FreeOSMemory()
+type upkeep struct {
+	*node
+	// following is set while the node is behind another in the queue.
+	following atomic.Bool
+	due       chan struct{}
+	// running is set while the node has a claim that is its own to restore.
+	running atomic.Bool
+	// damaged is set when the folders may be new ones, which need locks of their own.
+	damaged atomic.Bool
+}
+
+func newUpkeep(n *node) *upkeep { return &upkeep{node: n, due: make(chan struct{}, 1)} }
+
+// soon brings the next round forward.
+func (u *upkeep) soon() { wait.Wake(u.due) }
+
+func (u *upkeep) restore() {
+	if u.running.Load() && u.entry.restore() {
+		u.damaged.Store(true)
+	}
+}
+
+func (u *upkeep) run(ctx context.Context) {
+	u.running.Store(true)
+	locks := u.lockFolders(nil)
+	for touched := time.Now(); wait.For(ctx, u.due, u.interval()); {
+		u.obeyDrain()
+		u.restore()
+		if u.damaged.Swap(false) {
+			locks = u.lockFolders(locks)
 		}
-		if mark := n.ledger.Mark(); mark != nil && !mark.StopAt.IsZero() && time.Now().After(mark.StopAt) {
-			n.stop(Ending{Cause: record.CauseDrain, Reason: mark.Reason, Grace: wire.OwnGrace})
-		}
-		if !n.intact() {
-			// What fails here is tried again in the next round.
-			_ = n.ledger.Locked(ledger.LockWait, n.restoreClaim)
-			_ = n.restoreRecord()
-			locks = n.lockFolders(locks)
-		}
-		n.showLogTrouble(n.output.mend())
+		u.showLogTrouble(u.output.Repair())
 		if time.Since(touched) > touchEvery {
 			touched = time.Now()
-			n.touch()
+			u.touch()
 		}
 	}
 }
 
-func (n *node) lockFolders(old []*os.File) (locks []*os.File) {
+func (u *upkeep) interval() time.Duration {
+	if u.following.Load() {
+		return followerUpkeepEvery
+	}
+	return upkeepEvery
+}
+
+func (u *upkeep) obeyDrain() {
+	if mark := u.ledger.Mark(); mark != nil && !mark.StopAt.IsZero() && time.Now().After(mark.StopAt) {
+		u.stopper.stopFor(record.CauseDrain, mark.Reason)
+	}
+}
+
+func (u *upkeep) lockFolders(old []disk.File) (locks []disk.File) {
 	for _, dir := range old {
 		_ = dir.Close()
 	}
-	for _, path := range []string{n.ledger.Dir, n.orders.Data, n.orders.Scratch} {
-		if dir, err := os.Open(path); err == nil {
-			_ = unix.Flock(int(dir.Fd()), unix.LOCK_SH|unix.LOCK_NB)
+	for _, path := range slices.Compact([]string{u.ledger.Dir, u.orders.Data, u.orders.Scratch}) {
+		if dir, err := disk.Open(u.sys.Disk, path); err == nil {
+			_ = u.sys.Disk.Flock(dir, unix.LOCK_SH)
 			locks = append(locks, dir)
 		}
 	}
 	return locks
 }
 
-// intact also notes an adoption, so that a restored claim has the right holder.
-func (n *node) intact() bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	stored, err := n.ledger.Claim(n.token)
-	if err != nil || n.rec.End != nil {
-		return n.rec.End != nil
-	}
-	n.rec.Claim.Holder = stored.Holder
-	return n.ledger.HasRecord(n.token, os.Getpid()) && stored.Status.State == n.status.State
-}
-
-func (n *node) restoreClaim() error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.rec.End != nil {
-		return nil
-	}
-	var err error
-	if _, missing := n.ledger.Claim(n.token); missing != nil {
-		err = n.ledger.PutClaim(n.rec.Claim)
-	}
-	return errors.Join(err, n.ledger.PutStatus(n.token, n.status))
-}
-
-func (n *node) restoreRecord() error {
-	if n.ledger.HasRecord(n.token, os.Getpid()) {
-		return nil
-	}
-	return n.putRecord()
-}
-
-// putRecord writes the record of a live node. It syncs, so it is not for the holder of the ledger's lock.
-func (n *node) putRecord() error {
-	n.recording.Lock()
-	defer n.recording.Unlock()
-	n.mu.Lock()
-	rec := n.rec
-	n.mu.Unlock()
-	if rec.End != nil {
-		return nil
-	}
-	return n.ledger.PutRecord(rec)
-}
-
 // showLogTrouble says in the status of a running node that its log is not whole.
-func (n *node) showLogTrouble(trouble error) {
-	reason := ""
-	if trouble != nil {
-		reason = logLacks + trouble.Error()
-	}
-	stale := func(s *record.Status) bool { return s.State == record.StateRunning && s.Reason != reason }
-	n.mu.Lock()
-	due := stale(&n.status)
-	n.mu.Unlock()
-	if due {
-		n.update(func(s *record.Status) {
-			if stale(s) {
-				s.Reason = reason
-			}
-		})
-	}
+func (u *upkeep) showLogTrouble(trouble error) {
+	u.entry.update(func(s *record.Status) {
+		switch {
+		case s.State != record.StateRunning:
+		case trouble != nil:
+			s.Reason = logLacks + trouble.Error()
+		default:
+			s.Reason = ""
+		}
+	})
 }
 
-func (n *node) touch() {
-	n.mu.Lock()
-	rec := n.rec
-	n.mu.Unlock()
-	paths := append(n.ledger.Paths(rec), rec.Folders.Work, rec.Folders.Scratch)
-	for _, dir := range []string{rec.Folders.Log, rec.Folders.Secrets} {
-		entries, _ := os.ReadDir(dir)
-		for _, entry := range entries {
-			paths = append(paths, filepath.Join(dir, entry.Name()))
+func (u *upkeep) touch() {
+	folders := u.orders.Record.Folders
+	paths := append(u.ledger.Paths(u.entry.claim()), folders.Work, folders.Scratch)
+	for _, dir := range []string{folders.Log, folders.Secrets} {
+		names, _ := disk.Names(u.sys.Disk, dir)
+		for _, name := range names {
+			paths = append(paths, filepath.Join(dir, name))
 		}
 	}
 	for _, path := range paths {
-		_ = unix.UtimesNanoAt(unix.AT_FDCWD, path, nil, unix.AT_SYMLINK_NOFOLLOW)
+		_ = u.sys.Disk.Touch(path, time.Now())
 	}
 }

@@ -23,6 +23,14 @@ func For(ctx context.Context, event <-chan struct{}, limit time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// Wake leaves a value in a channel that has room for one, unless it holds one already.
+func Wake(waiter chan<- struct{}) {
+	select {
+	case waiter <- struct{}{}:
+	default:
+	}
+}
+
 // Backoff gives delays that double from First up to Most.
 type Backoff struct {
 	First, Most time.Duration

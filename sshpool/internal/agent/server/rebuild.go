@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 )
@@ -42,9 +42,9 @@ func (s *server) foldersOf(claim record.Claim) record.Folders {
 func (s *server) pidsByFolder() map[string]int {
 	pids := map[string]int{}
 	for _, kind := range []string{workFolder, logsFolder, secretsFolder} {
-		entries, _ := os.ReadDir(filepath.Join(s.data, kind))
-		for _, entry := range entries {
-			digits, prefix, _ := strings.Cut(entry.Name(), "-")
+		names, _ := disk.Names(s.sys.Disk, filepath.Join(s.data, kind))
+		for _, name := range names {
+			digits, prefix, _ := strings.Cut(name, "-")
 			pids[prefix], _ = strconv.Atoi(digits)
 		}
 	}
@@ -68,14 +68,23 @@ func (s *server) nodeTokens() ([]string, error) {
 	pidsByFolder := sync.OnceValue(s.pidsByFolder)
 	tokens, err := s.ledger.Tokens()
 	return slices.DeleteFunc(tokens, func(token string) bool {
-		_, err := os.Lstat(filepath.Join(s.ledger.NodeDir(token), ledger.RecordFile))
+		_, err := s.sys.Disk.Lstat(filepath.Join(s.ledger.NodeDir(token), ledger.RecordFile))
 		return errors.Is(err, fs.ErrNotExist) && pidsByFolder()[token[:tokenPrefix]] == 0
 	}), err
 }
 
-// salvage makes up a record for a node whose own is damaged or missing, so that its folders can
+// anyRecord reads a token's record, or else rebuilds it.
+func (s *server) anyRecord(token string) (rec record.Record, rebuilt bool, err error) {
+	if rec, err = s.ledger.Record(token); err == nil {
+		return rec, false, nil
+	}
+	rec, err = s.rebuildRecord(token, err)
+	return rec, true, err
+}
+
+// rebuildRecord makes up a record for a node whose own is damaged or missing, so that its folders can
 // be reached. The error is an fs.ErrNotExist if nothing shows that the token had a node.
-func (s *server) salvage(token string, unreadable error) (record.Record, error) {
+func (s *server) rebuildRecord(token string, unreadable error) (record.Record, error) {
 	isDamaged := errors.Is(unreadable, ledger.ErrDamaged)
 	if !isDamaged && !errors.Is(unreadable, fs.ErrNotExist) {
 		return record.Record{}, unreadable
@@ -87,7 +96,7 @@ func (s *server) salvage(token string, unreadable error) (record.Record, error) 
 		if claim.Process.PID == 0 && isDamaged {
 			claim.Process.PID = s.ledger.IDOf(token)
 		}
-		if info, err := os.Lstat(s.foldersOf(claim).Work); err == nil {
+		if info, err := s.sys.Disk.Lstat(s.foldersOf(claim).Work); err == nil {
 			claim.Started = info.ModTime()
 		} else {
 			claim.Started = time.Now()

@@ -1,0 +1,57 @@
+//go:build linux
+
+package server
+
+import (
+	"context"
+	"net"
+	"reflect"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// The gaps between snapshots grow with the number of claims, so that a ledger of thousands takes no
+// larger part of a core than one of fifty.
+const (
+	// Changes are left to gather for a while.
+	leastGather    = 50 * time.Millisecond
+	gatherPerClaim = time.Millisecond
+	// A killed supervisor, a lapsed reservation and a full disk touch no file, so the ledger is
+	// also read every so often.
+	leastReread    = 2 * time.Second
+	rereadPerClaim = 40 * time.Millisecond
+	mostReread     = 30 * time.Second
+)
+
+// pushChanges keeps the master's picture of the host current, so that a start needs no look first.
+func (s *server) pushChanges(ctx context.Context, stream net.Conn, sent wire.Snapshot, watcher *ledger.Watcher, changed <-chan struct{}) {
+	for {
+		claims := time.Duration(len(sent.Claims))
+		due := time.Now().Add(min(max(leastReread, claims*rereadPerClaim), mostReread))
+		if !wait.For(ctx, changed, time.Until(due)) {
+			return
+		}
+		// A start or a stop changes much, and ends with a snapshot of its own.
+		for wait.Pause(ctx, max(leastGather, claims*gatherPerClaim)) && s.changing.Load() > 0 && time.Now().Before(due) {
+			continue
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		changed = watcher.Next()
+		next := s.snapshot(ctx)
+		// Another call's snapshot may have shown the master something that has passed since.
+		known := next.Seq == sent.Seq+1 && sameNodes(next, sent)
+		sent = next
+		if !known && wire.Send(stream, wire.Changed, next) != nil {
+			return
+		}
+	}
+}
+
+func sameNodes(a, b wire.Snapshot) bool {
+	return a.Trouble == b.Trouble && a.Unwritable == b.Unwritable && reflect.DeepEqual(a.Mark, b.Mark) && reflect.DeepEqual(a.Claims, b.Claims)
+}

@@ -1,0 +1,92 @@
+//go:build linux
+
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/control"
+	"github.com/pool/pool/sshpool/internal/agent/ledger"
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
+)
+
+// restoreLimit is longer than a supervisor takes to notice by itself that its claim was deleted.
+const restoreLimit = 3 * time.Second
+
+// restoring notes since when claims have been missing, so that those which cannot be written again
+// delay one call and not every one.
+type restoring struct {
+	mu    sync.Mutex
+	since time.Time
+}
+
+func (r *restoring) worthWaiting(missing []ledger.Missing) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(missing) == 0 {
+		r.since = time.Time{}
+		return false
+	}
+	r.since = cmp.Or(r.since, time.Now())
+	return time.Since(r.since) < restoreLimit
+}
+
+// withClaims runs do under the ledger's lock, with all claims. If some were deleted, it first gives
+// their supervisors a moment to write them again. After that the view's Trouble admits nothing.
+func (s *server) withClaims(ctx context.Context, patience time.Duration, do func(ledger.View) error) error {
+	for backoff := (wait.Backoff{First: 10 * time.Millisecond, Most: 200 * time.Millisecond}); ; {
+		var missing []ledger.Missing
+		err := s.ledger.Locked(patience, func() error {
+			view := s.ledger.Read()
+			s.ledger.Tidy(view)
+			if s.restoring.worthWaiting(view.Missing) && s.ledger.Unwritable() == "" {
+				missing = view.Missing
+				return nil
+			}
+			return do(view)
+		})
+		if missing == nil {
+			return err
+		}
+		limited, cancel := context.WithTimeout(ctx, time.Second)
+		links := s.linksTo(missing)
+		each(len(links), 16, func(i int) { _ = links[i].Restore(limited) })
+		cancel()
+		if !backoff.Pause(ctx) {
+			return ctx.Err()
+		}
+	}
+}
+
+// linksTo finds the supervisors of this account's missing claims. Another account's answer only their own.
+func (s *server) linksTo(missing []ledger.Missing) (links []control.Link) {
+	if len(missing) == 0 {
+		return nil
+	}
+	wanted := map[ledger.Missing]bool{}
+	for _, node := range missing {
+		wanted[node] = true
+	}
+	for _, link := range control.Listening(s.sys) {
+		if wanted[ledger.Missing{UID: s.sys.UID, PID: link.PID}] || wanted[ledger.Missing{UID: s.sys.UID, Token: link.Token}] {
+			links = append(links, link)
+		}
+	}
+	return links
+}
+
+// describeMissing returns this account's live nodes that the view lacks, as their supervisors know them.
+func (s *server) describeMissing(ctx context.Context, view ledger.View) []record.Node {
+	links := s.linksTo(view.Missing)
+	nodes := make([]record.Node, len(links))
+	each(len(links), 64, func(i int) {
+		found, _ := s.askOne(ctx, links[i])
+		nodes[i] = found.Node
+	})
+	return slices.DeleteFunc(nodes, func(n record.Node) bool { return n.Token == "" || n.End != nil })
+}
