@@ -1,0 +1,57 @@
+//go:build linux
+
+package fakehost
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/disk"
+)
+
+func TestAPowerCutKeepsOnlyWhatWasSyncedWithItsFolder(t *testing.T) {
+	Run(t, func(t *testing.T, lab *Lab) {
+		host := lab.Add("a")
+		fsys := host.Login("ann").System().Disk
+		sync := func(path string) {
+			file, err := disk.Open(fsys, path)
+			require.NoError(t, err)
+			require.NoError(t, file.Sync())
+		}
+		for _, name := range []string{"/whole", "/empty"} {
+			require.NoError(t, disk.WriteFile(fsys, name, []byte("x"), 0o600))
+		}
+		sync("/whole")
+		sync("/")
+		require.NoError(t, disk.WriteFile(fsys, "/unlisted", []byte("x"), 0o600))
+		sync("/unlisted")
+
+		host.PowerCut(nil)
+		assert.Equal(t, map[string]string{"/whole": "x", "/empty": ""}, host.Files("/"))
+		assert.Error(t, fsys.Remove("/whole"), "the process of the last boot is dead")
+	})
+}
+
+func TestAPausedProcessStandsStillAndADeadOneHoldsNoLock(t *testing.T) {
+	Run(t, func(t *testing.T, lab *Lab) {
+		host := lab.Add("a")
+		lock := func(p *Process) error {
+			root, _ := disk.Open(p.System().Disk, "/")
+			return p.System().Disk.Flock(root, unix.LOCK_EX)
+		}
+		one, other := host.Login("ann"), host.Login("bob")
+		require.NoError(t, lock(one))
+		require.ErrorIs(t, lock(other), unix.EWOULDBLOCK)
+
+		began := time.Now()
+		other.Signal(unix.SIGSTOP)
+		time.AfterFunc(time.Minute, func() { one.Signal(unix.SIGKILL) })
+		time.AfterFunc(time.Hour, func() { other.Signal(unix.SIGCONT) })
+		assert.NoError(t, lock(other))
+		assert.Equal(t, time.Hour, time.Since(began))
+	})
+}
