@@ -59,10 +59,11 @@ func (r race) hold(rounds int) {
 	}
 }
 
-// track is a lab with an ssh config that lets the peers reach the same servers.
+// track is a lab with an ssh config of aliases, through which pool and its peers alike reach the servers.
 type track struct {
 	*lab
 	names     []string
+	ports     []int
 	sshConfig string
 }
 
@@ -71,18 +72,21 @@ func newTrack(t *testing.T, hosts int, roundTrip time.Duration) *track {
 	var config strings.Builder
 	for i, server := range k.StartMany(hosts, sshdlab.Options{Config: []string{"Subsystem sftp internal-sftp"}}) {
 		h := &host{Server: server, name: fmt.Sprint("h", i)}
-		h.keys = keys{"name": h.name, "hostname": server.Host, "port": server.Port, "state_dir": filepath.Join(server.Dir, "state"), "cpu": 8}
+		h.keys = keys{"name": h.name, "state_dir": filepath.Join(server.Dir, "state"), "cpu": 8}
+		port := server.Port
 		if roundTrip > 0 {
 			h.proxy = k.Proxy(server)
 			h.proxy.Delay(sshdlab.ToServer, roundTrip/2)
 			h.proxy.Delay(sshdlab.ToClient, roundTrip/2)
-			h.keys["port"] = h.proxy.Port
+			port = h.proxy.Port
 		}
 		k.hosts, k.names = append(k.hosts, h), append(k.names, h.name)
-		fmt.Fprintf(&config, "Host %s\n Port %d\n", h.name, h.keys["port"])
+		fmt.Fprintf(&config, "Host %s\n Port %d\n", h.name, port)
+		k.ports = append(k.ports, port)
 	}
 	fmt.Fprintf(&config, "Host *\n HostName 127.0.0.1\n User %s\n IdentityFile %s\n IdentitiesOnly yes\n UserKnownHostsFile %s\n", k.User, k.KeyFile, k.KnownHosts)
 	k.sshConfig = k.write(k.path("ssh_config"), config.String(), 0o600)
+	k.ssh = keys{"config": k.sshConfig}
 	k.save()
 	k.pool("status")
 	return k
@@ -105,17 +109,17 @@ func (k *track) pdsh(command string) func() {
 func (k *track) does(args ...string) func() { return func() { k.pool(args...) } }
 
 // bare logs in to the hosts at once with x/crypto and runs true. It is spared the start of a process.
-func (k *track) bare(hosts []*host) func() {
+func (k *track) bare() func() {
 	return func() {
 		key, err := os.ReadFile(k.KeyFile)
 		require.NoError(k.t, err)
 		signer, err := ssh.ParsePrivateKey(key)
 		require.NoError(k.t, err)
 		var all errgroup.Group
-		for _, h := range hosts {
+		for i, h := range k.hosts {
 			all.Go(func() error {
 				config := &ssh.ClientConfig{User: k.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)}, HostKeyCallback: ssh.FixedHostKey(h.HostKeys[0])}
-				client, err := ssh.Dial("tcp", fmt.Sprint("127.0.0.1:", h.keys["port"]), config)
+				client, err := ssh.Dial("tcp", fmt.Sprint("127.0.0.1:", k.ports[i]), config)
 				if err != nil {
 					return err
 				}
@@ -144,7 +148,7 @@ func TestBenchStatus(t *testing.T) {
 		all := strings.Join(k.names, ",")
 		race{"status of 32 hosts" + label, []entrant{
 			{name: "pool status", run: k.does("status")},
-			{name: "bare x/crypto client", run: k.bare(k.hosts)},
+			{name: "bare x/crypto client", run: k.bare()},
 			{name: "pdsh", run: k.pdsh("true")},
 			{name: "clush", run: k.peer("clush", "-S", "-f", "32", "-o", "-F "+k.sshConfig, "-w", all, "true")},
 			{name: "parallel-ssh", run: k.peer("parallel-ssh", "-p", "32", "-x", "-F "+k.sshConfig, "-H", strings.Join(k.names, " "), "true")},
@@ -163,7 +167,7 @@ func TestBenchStart(t *testing.T) {
 		}
 		race{"one start, new process" + label, []entrant{
 			{"pool start", k.does("start", "--", "sleep", "600"), stopAll},
-			{name: "bare x/crypto client", run: k.bare(k.hosts)},
+			{name: "bare x/crypto client", run: k.bare()},
 			{name: "ssh host 'nohup … &'", run: k.peer("ssh", "-F", k.sshConfig, "h0", nohup)},
 		}}.hold(3 * *benchRounds)
 

@@ -1,110 +1,137 @@
 package transport
 
 import (
-	"fmt"
-	"net/netip"
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// outlineLife bounds how long a config file that is new, and so has no stamp, goes unnoticed.
-const outlineLife = 30 * time.Second
+const (
+	// outlineLife bounds how long a config file that is new, and so has no stamp, goes unnoticed.
+	outlineLife = 30 * time.Second
+	// maxIncludeDepth is ssh's own limit.
+	maxIncludeDepth = 16
+)
 
-// outline knows of an ssh config only which hosts it could treat differently. It never yields a
-// setting, and whenever it is in doubt, ssh is asked.
+// outline is an ssh config as far as it takes to tell which lines apply to a host. Whenever it is
+// in doubt, ssh is asked.
 type outline struct {
 	files  []string
 	stamps []stamp
 	made   time.Time
 
-	blocks []block
-	// opaque says that more than Host patterns decide.
-	opaque bool
+	// roots are the user's file and the system's.
+	roots [][]directive
+	// twoPasses says that a Match final has ssh read the config again, for the host's HostName.
+	twoPasses bool
+	// opaque says that more than Host patterns decide, or that ssh has contradicted the outline.
+	opaque atomic.Bool
 
-	answers sync.Map // shareKey to answer
+	answers sync.Map // a reading's key to its answer
 }
 
-// block is a Host line and the lines below it.
-type block struct {
+// directive is a line of an ssh config.
+type directive struct {
+	// keyword is in lower case.
+	keyword, value string
+	// patterns are those of a Host line.
 	patterns []string
-	// personal says that its settings change a host's name, or derive from it.
-	personal bool
+	// included are the files of an Include line.
+	included [][]directive
 }
 
 var (
-	// ssh lowers the case of other names, and rewrites numbers such as 127.1.
-	plainName = regexp.MustCompile(`^[a-z][a-z0-9._-]*$`)
-	matchAll  = regexp.MustCompile(`^(?i:((final|canonical)\s+)?all)$`)
+	matchAll = regexp.MustCompile(`^((final|canonical)\s+)?all$`)
 	// configLine is a keyword and the rest.
 	configLine = regexp.MustCompile(`^([A-Za-z0-9]+)[\s=]+(.*)$`)
 )
 
-func readOutline(files []string) *outline {
-	o := &outline{files: files, stamps: stampAll(files), made: time.Now()}
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		o.opaque = o.opaque || err != nil
-		o.add(string(text))
+func readOutline(read *filesRead) *outline {
+	o := &outline{files: read.all, stamps: stampAll(read.all), made: time.Now()}
+	for _, file := range read.roots {
+		o.roots = append(o.roots, o.readFile(file, read, 0))
 	}
 	return o
 }
 
-func (o *outline) add(text string) {
-	// An included file begins within a block of another, so its first lines may be for anyone.
-	o.blocks = append(o.blocks, block{patterns: []string{"*"}})
-	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+func (o *outline) readFile(file string, read *filesRead, depth int) []directive {
+	text, err := os.ReadFile(file)
+	if err != nil || depth > maxIncludeDepth {
+		o.opaque.Store(true)
+		return nil
+	}
+	var directives []directive
+	for i, line := range strings.Split(string(text), "\n") {
+		line = strings.Trim(line, " \t\r")
+		if line == "" || line[0] == '#' {
 			continue
 		}
-		parts := configLine.FindStringSubmatch(line)
-		if parts == nil {
-			o.opaque = true
-			return
-		}
-		current, rest := &o.blocks[len(o.blocks)-1], parts[2]
-		switch strings.ToLower(parts[1]) {
-		case "host":
-			o.opaque = o.opaque || strings.ContainsAny(rest, `"'\`)
-			rest, _, _ = strings.Cut(strings.ReplaceAll(rest, "\t", " "), " #")
-			o.blocks = append(o.blocks, block{patterns: strings.Fields(rest)})
+		d, certain := parseDirective(line)
+		switch d.keyword {
 		case "match":
-			o.opaque = o.opaque || !matchAll.MatchString(rest)
-			o.blocks = append(o.blocks, block{patterns: []string{"*"}})
+			o.twoPasses = o.twoPasses || strings.HasPrefix(d.value, "final")
 		case "include":
-			o.opaque = o.opaque || strings.Contains(rest, "%")
-		case "hostname", "canonicalizehostname":
-			current.personal = true
-		case "proxycommand", "controlpath": // We expand the tokens of one, and do not use the other.
-		default:
-			current.personal = current.personal || strings.Contains(rest, "%")
+			files, reported := read.includes[file+" line "+strconv.Itoa(i+1)]
+			certain = certain && reported
+			for _, included := range files {
+				d.included = append(d.included, o.readFile(included, read, depth+1))
+			}
 		}
+		if !certain {
+			o.opaque.Store(true)
+		}
+		directives = append(directives, d)
 	}
+	return directives
+}
+
+// parseDirective reports whether it is certain of the line's part in choosing the lines for a host.
+func parseDirective(line string) (d directive, certain bool) {
+	parts := configLine.FindStringSubmatch(line)
+	if parts == nil {
+		return d, false
+	}
+	d = directive{keyword: strings.ToLower(parts[1]), value: parts[2]}
+	switch d.keyword {
+	case "host":
+		patterns, _, _ := strings.Cut(" "+strings.ReplaceAll(d.value, "\t", " "), " #")
+		d.patterns = strings.FieldsFunc(patterns, func(r rune) bool { return r == ' ' })
+		return d, len(d.patterns) > 0 && !strings.ContainsAny(d.value, `"'\`)
+	case "match":
+		d.value = strings.ToLower(d.value)
+		return d, matchAll.MatchString(d.value)
+	case "include":
+		return d, !strings.Contains(d.value, "%")
+	}
+	return d, true
 }
 
 func (o *outline) fresh() bool {
 	return time.Since(o.made) < outlineLife && slices.Equal(o.stamps, stampAll(o.files))
 }
 
-// shareKey is equal for targets that ssh would give the same answer, but for their own name,
-// port and user. It is false for a target that needs an answer of its own.
-func (o *outline) shareKey(t Target) (string, bool) {
-	addr, err := netip.ParseAddr(t.Hostname)
-	plain := plainName.MatchString(t.Hostname) || err == nil && addr.String() == t.Hostname
-	if o.opaque || !plain {
-		return "", false
-	}
-	var matched []int
-	for i, b := range o.blocks {
-		if matchPatterns(b.patterns, t.Hostname) {
-			if b.personal {
-				return "", false
+// applying returns the settings that ssh takes up in one pass over the files, in their order.
+func applying(files [][]directive, host string, finalPass bool) []directive {
+	var settings []directive
+	for _, file := range files {
+		active := true
+		for _, d := range file {
+			switch {
+			case d.keyword == "host":
+				active = matchPatterns(d.patterns, host)
+			case d.keyword == "match":
+				active = d.value == "all" || finalPass
+			case active && d.keyword == "include":
+				settings = append(settings, applying(d.included, host, finalPass)...)
+			case active:
+				settings = append(settings, d)
 			}
-			matched = append(matched, i)
 		}
 	}
-	return fmt.Sprintf("%q %q %t %t %v", t.Config, t.KeyFile, t.Port != 0, t.User != "", matched), true
+	return settings
 }

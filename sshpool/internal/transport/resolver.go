@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -16,7 +15,7 @@ import (
 const sshQueries = 8
 
 // resolver learns what the ssh config says about a host from ssh -G, the one exact reader of it.
-// That costs as much as a login, so hosts that the config cannot tell apart share an answer.
+// That costs as much as a login, so hosts that differ only in HostName, Port and User share an answer.
 type resolver struct {
 	log     *slog.Logger
 	local   func() localAccount
@@ -48,28 +47,33 @@ func (rs *resolver) resolve(ctx context.Context, t Target) (answer, error) {
 		a, _, err := rs.ask(ctx, t)
 		return a, err
 	}
+	return rs.share(ctx, t)
+}
 
+// share asks ssh only if no target that it was asked about before has the same key.
+func (rs *resolver) share(ctx context.Context, t Target) (answer, error) {
 	o, a, err := rs.outline(ctx, t)
 	if a != nil || err != nil {
 		return a, err
 	}
-	key, ok := o.shareKey(t)
+	r, ok := o.read(t)
 	if !ok {
 		a, _, err = rs.ask(ctx, t)
 		return a, err
 	}
-	unlock, err := rs.locks.get(key, 1).enter(ctx)
+	unlock, err := rs.locks.get(r.key, 1).enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	if shared, ok := o.answers.Load(key); ok {
-		return shared.(answer), nil
+	// ssh refuses a host that is its own bastion, which only it can tell for certain.
+	if shared, ok := o.answers.Load(r.key); ok && !strings.Contains(shared.(answer).one("proxyjump"), r.hostname) {
+		return r.adapt(shared.(answer)), nil
 	}
-	if a, _, err = rs.ask(ctx, t); err == nil {
-		o.answers.Store(key, anonymous(a))
+	if a, _, err = rs.ask(ctx, t); err != nil {
+		return nil, err
 	}
-	return a, err
+	return o.keep(t, a), nil
 }
 
 // outline returns the outline of the target's config. If it had to ask ssh which files that
@@ -88,24 +92,13 @@ func (rs *resolver) outline(ctx context.Context, t Target) (*outline, answer, er
 		return nil, nil, err
 	}
 	o := readOutline(files)
-	if key, ok := o.shareKey(t); ok {
-		o.answers.Store(key, anonymous(a))
-	}
+	a = o.keep(t, a)
 	rs.outlines.Store(t.Config, o)
 	return o, a, nil
 }
 
-// anonymous is an answer without the name of the host that it was given for.
-func anonymous(a answer) answer {
-	a = maps.Clone(a)
-	delete(a, "host")
-	delete(a, "hostname")
-	delete(a, "controlpath")
-	return a
-}
-
 // ask runs ssh -G, and also returns the files that ssh read.
-func (rs *resolver) ask(ctx context.Context, t Target) (answer, []string, error) {
+func (rs *resolver) ask(ctx context.Context, t Target) (answer, *filesRead, error) {
 	leave, err := rs.queries.enter(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -116,15 +109,13 @@ func (rs *resolver) ask(ctx context.Context, t Target) (answer, []string, error)
 
 	rs.log.DebugContext(ctx, "reading the ssh config", "host", t.Name)
 	ssh, _ := rs.ssh()
-	var (
-		files      []string
-		complaints tail
-	)
-	argv := append(append([]string{ssh, "-G", "-v", "-T"}, targetArgs(t)...), "--", t.Hostname)
+	files := &filesRead{includes: map[string][]string{}}
+	var complaints tail
+	argv := append(append([]string{ssh, "-G", "-vvv", "-T"}, targetArgs(t)...), "--", t.Hostname)
 	c, err := startChild(argv, detached, func(line string) {
-		if file, ok := strings.CutPrefix(line, "debug1: Reading configuration data "); ok {
-			files = append(files, file)
-		} else if !strings.HasPrefix(line, "debug") && !strings.HasPrefix(line, "OpenSSH_") {
+		if strings.HasPrefix(line, "debug") {
+			files.hear(line)
+		} else if !strings.HasPrefix(line, "OpenSSH_") {
 			complaints.addLine(line)
 		}
 	})

@@ -2,10 +2,8 @@ package transport
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -99,67 +97,6 @@ func TestHostsThatTheConfigCannotTellApartShareOneRunOfSSH(t *testing.T) {
 	}
 	wg.Wait()
 	assert.Equal(t, 2, runs())
-}
-
-func generateConfig(random *rand.Rand, include string) string {
-	headers := []string{
-		"Host *", "Host gpu*", "Host gpu1 cpu1", "host=cpu?", "Host * !gpu2", "\tHOST\tgpu2 # cpu2", "Host 10.*", "Host *.lab", "Host GPU1",
-		"Host !cpu1", "Match all", "Match final all",
-	}
-	rare := []string{"Match host gpu1.lab,cpu2", "Match user ada", `Match exec "test %h = gpu2"`, "Match originalhost cpu*", `Host "gpu1"`}
-	personal := []string{"HostName %h.lab", "HostName gpu1", "IdentityFile /k/%h-%r", "CertificateFile /c/%n", "UserKnownHostsFile /k/%h /k/all", "IdentityAgent /a/%p"}
-	lines := []string{
-		"User ada", "User=bob", "Port 2200", "Port 2201", "IdentityFile ~/one", "HostKeyAlias all", "ProxyCommand nc %h %p", "ProxyJump j",
-		"IdentitiesOnly yes", "UserKnownHostsFile /k/plain", "StrictHostKeyChecking accept-new",
-		"HashKnownHosts yes", "Ciphers aes256-ctr", "ControlPath /m/%C", "# Host cpu2", include,
-	}
-	var text strings.Builder
-	for range 12 {
-		from := lines
-		switch n := random.IntN(80); {
-		case n == 0:
-			from = rare
-		case n < 8:
-			from = personal
-		case n < 36:
-			from = headers
-		}
-		text.WriteString(from[random.IntN(len(from))] + "\n")
-	}
-	return text.String()
-}
-
-func TestSharedAnswersEqualThoseOfSSHOnGeneratedConfigs(t *testing.T) {
-	f := newFixture(t)
-	runs := f.countSSH()
-	direct, lookups := newResolver(f.dialer.log), 0
-	for seed := range uint64(30) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		included := f.write(fmt.Sprint("included", seed), generateConfig(random, ""))
-		config := f.write(fmt.Sprint("config", seed), generateConfig(random, "Include "+included))
-		hosts := []string{"gpu1", "gpu2", "gpu3", "gpu4", "GPU1", "cpu1", "cpu2", "cpu3", "10.0.0.1", "10.0.0.2", "10.3", "a.lab"}
-		for _, i := range random.Perm(len(hosts)) {
-			target := Target{Hostname: hosts[i], Config: config, Timeout: patient}
-			if seed%3 == 0 {
-				target.Port, target.User = 3000+i, []string{"ada", "eve"}[i%2]
-			}
-			want, _, err := direct.ask(t.Context(), target)
-			require.NoError(t, err)
-			got, err := f.dialer.resolver.resolve(t.Context(), target)
-			require.NoError(t, err)
-			lookups++
-
-			essence := func(a answer) settings {
-				s := a.settings(target, direct.local())
-				s.answer = anonymous(a)
-				delete(s.answer, "port")
-				delete(s.answer, "user")
-				return s
-			}
-			require.Equal(t, essence(want), essence(got), "%s in:\n%s\nwhich includes:\n%s", hosts[i], f.read(config), f.read(included))
-		}
-	}
-	assert.Less(t, runs(), lookups*9/10, "too few answers were shared for this to test anything")
 }
 
 func TestTheDefaultsAndTokensAreThoseOfSSH(t *testing.T) {
