@@ -28,10 +28,13 @@ type refusal struct {
 
 // try runs login, unless it was refused lately and nothing has changed since.
 func (b *backoff) try(r *route, login func() error) error {
-	id := r.id()
+	id := sync.OnceValue(r.id) // It is costly to write out, and most Dialers never meet a refusal.
 	files := stampAll(slices.Concat(r.userKnownHosts, r.globalKnownHosts, r.identityFiles, r.certificateFiles))
 	b.mu.Lock()
-	last := b.refusals[id]
+	var last refusal
+	if len(b.refusals) > 0 {
+		last = b.refusals[id()]
+	}
 	b.mu.Unlock()
 	if !slices.Equal(last.files, files) {
 		last = refusal{}
@@ -44,13 +47,17 @@ func (b *backoff) try(r *route, login func() error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err == nil {
-		delete(b.refusals, id)
-	} else if e := asError(StepConnect, err); e.refused {
+		if len(b.refusals) > 0 {
+			delete(b.refusals, id())
+		}
+		return nil
+	}
+	if e := asError(StepConnect, err); e.refused {
 		if b.refusals == nil {
 			b.refusals = map[string]refusal{}
 		}
 		wait := min(max(2*last.wait, firstBackoff), maxBackoff)
-		b.refusals[id] = refusal{err: e, wait: wait, until: time.Now().Add(wait), files: files}
+		b.refusals[id()] = refusal{err: e, wait: wait, until: time.Now().Add(wait), files: files}
 	}
 	return err
 }
