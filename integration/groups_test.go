@@ -216,7 +216,7 @@ func TestTheNextMasterEndsAGangThatWasOnlyHalfConfirmed(t *testing.T) {
 	// This is what a member that was never confirmed leaves behind.
 	require.NoError(t, pool.Stop(l.ctx(), sshpool.StopOptions{}, nodes[0].ID))
 	l.write(filepath.Join(l.host(nodes[0].Host).ledger(), "abandoned", nodes[0].Batch), "", 0o600)
-	l.pool("status")
+	l.start("--", "true")
 	assert.Equal(t, "gang", l.ended(pool, nodes[1].ID).Cause)
 }
 

@@ -9,11 +9,7 @@ import (
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
-	"github.com/pool/pool/sshpool/internal/remote"
 )
-
-// cleanLimit allows for work folders with millions of files.
-const cleanLimit = 30 * time.Minute
 
 // CleanOptions say what Clean removes.
 type CleanOptions struct {
@@ -61,11 +57,11 @@ func (p *Pool) Clean(ctx context.Context, options CleanOptions) ([]Leftover, err
 		return nil, mistake("a clean of all takes everything, so it cannot also pick nodes by worker, tag or age")
 	}
 	found := make([][]Leftover, len(hosts))
-	errs := fleet.Each(p.fleet.Survey(ctx, hosts, wire.LookArgs{}), func(i int, view fleet.View) error {
+	errs := fleet.Each(fleet.Look(ctx, hosts, wire.LookArgs{}), func(i int, view fleet.View) error {
 		if view.Err != nil || view.SameAs != nil {
 			return view.Err
 		}
-		reply, err := remote.Once(ctx, view.Host.Host, wire.Clean, args, cleanLimit)
+		reply, err := view.Host.Clean(ctx, args)
 		for _, leftover := range reply.Leftovers {
 			found[i] = append(found[i], Leftover{Host: view.Host.Name(), Path: leftover.Path, Size: elastic.Bytes(leftover.Size)})
 		}

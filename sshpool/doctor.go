@@ -47,28 +47,32 @@ const (
 )
 
 const (
-	checkAgent   = "agent"
-	checkFolders = "state folder"
-	// examineWait allows for a profile that hangs, and for nvidia-smi.
-	examineWait = 90 * time.Second
-	mostSkew    = time.Minute
+	checkAgent    = "agent"
+	checkFolders  = "state folder"
+	checkProfile  = "login profile"
+	checkCapacity = "capacity"
+	checkClock    = "clock"
+	checkLogout   = "logout"
+	checkSharing  = "sharing"
 )
+
+const mostSkew = time.Minute
 
 func checkNames() []string {
 	return []string{
 		string(transport.StepConfig), string(transport.StepName), string(transport.StepConnect), string(transport.StepHostKey),
-		string(transport.StepLogin), checkAgent, checkFolders, "login profile", "capacity", "clock", "logout", "sharing",
+		string(transport.StepLogin), checkAgent, checkFolders, checkProfile, checkCapacity, checkClock, checkLogout, checkSharing,
 	}
 }
 
 // Doctor checks the named hosts, or all. What it finds is no error.
 func (p *Pool) Doctor(ctx context.Context, hosts ...string) ([]Diagnosis, error) {
-	patients, err := p.hosts(hosts)
+	checked, err := p.hosts(hosts)
 	if err != nil {
 		return nil, err
 	}
-	diagnoses := make([]Diagnosis, len(patients))
-	fleet.Each(patients, func(i int, host *fleet.Host) error {
+	diagnoses := make([]Diagnosis, len(checked))
+	fleet.Each(checked, func(i int, host *fleet.Host) error {
 		diagnoses[i] = Diagnosis{Host: host.Name(), Checks: examine(ctx, host)}
 		return nil
 	})
@@ -79,18 +83,25 @@ func (p *Pool) Doctor(ctx context.Context, hosts ...string) ([]Diagnosis, error)
 }
 
 func examine(ctx context.Context, host *fleet.Host) []Check {
-	found, err := remote.Call(ctx, host.Host, wire.Examine, false, examineWait)
+	found, err := host.Examine(ctx)
 	if err != nil {
 		return failedAt(remote.Cause(err))
 	}
 	shot := host.State().Snapshot
-	findings := []wire.Finding{
-		{}, {}, {Detail: "reached at " + shot.Addr}, {}, {Detail: fmt.Sprintf("uid %d", shot.UID)}, {Detail: shot.Platform},
-		found.Folders, found.Profile, compareCapacity(host.Site, found.Detected, shot), compareClock(time.Until(found.Clock)), found.Logout, found.Sharing,
+	findings := map[string]wire.Finding{
+		string(transport.StepConnect): {Detail: "reached at " + shot.Addr},
+		string(transport.StepLogin):   {Detail: fmt.Sprintf("uid %d", shot.UID)},
+		checkAgent:                    {Detail: shot.Platform},
+		checkFolders:                  found.Folders,
+		checkProfile:                  found.Profile,
+		checkCapacity:                 compareCapacity(host.Site, found.Detected, shot),
+		checkClock:                    compareClock(time.Until(found.Clock)),
+		checkLogout:                   found.Logout,
+		checkSharing:                  found.Sharing,
 	}
-	checks := make([]Check, len(findings))
+	checks := make([]Check, len(checkNames()))
 	for i, name := range checkNames() {
-		switch f := findings[i]; {
+		switch f := findings[name]; {
 		case f.Problem == "":
 			checks[i] = Check{Name: name, Result: CheckOK, Detail: f.Detail}
 		case f.Minor:
@@ -106,7 +117,8 @@ func examine(ctx context.Context, host *fleet.Host) []Check {
 func failedAt(err error) []Check {
 	failed := Check{Name: checkAgent, Result: CheckFailed, Detail: err.Error(), Fix: "see whether a plain ssh to the host can run a command"}
 	if dial, ok := errors.AsType[*transport.Error](err); ok {
-		if failed.Detail = dial.Err.Error(); dial.Step != transport.StepSession {
+		failed.Detail = dial.Err.Error()
+		if dial.Step != transport.StepSession {
 			failed.Name = string(dial.Step)
 		}
 		if dial.Fix != "" {

@@ -3,12 +3,14 @@ package sshpool
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/fleet"
-	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/group"
+	"github.com/pool/pool/sshpool/internal/launch"
+	"github.com/pool/pool/sshpool/internal/lease"
 )
 
 // Factory supplies the nodes of one worker from a Pool, and renews their leases until the
@@ -17,19 +19,20 @@ import (
 type Factory struct {
 	pool   *Pool
 	worker deploy.Worker
-	holder *fleet.Holder
+	holder *lease.Holder
 
-	mu sync.Mutex
+	// mu is held while the worker's files are read.
+	mu wait.Mutex
 	// version is the worker's as of the last look at its files, or nil.
-	version *fleet.Version
+	version *launch.Version
 	// warned holds the hosts that have been logged as missing from the inventory.
 	warned map[string]bool
 }
 
 // Factory returns the factory for a worker. A fault in the worker shows in Create.
 func (p *Pool) Factory(w deploy.Worker) *Factory {
-	w.Name = fleet.NameOf(w)
-	return &Factory{pool: p, worker: w, holder: p.fleet.NewHolder(w), warned: map[string]bool{}}
+	w.Name = nameOf(w)
+	return &Factory{pool: p, worker: w, holder: p.newHolder(w), warned: map[string]bool{}}
 }
 
 // Create starts a node, and returns when it is ready. The fields that the request leaves
@@ -44,10 +47,12 @@ func (f *Factory) Create(ctx context.Context, req elastic.Request) (elastic.Node
 	if err != nil {
 		return elastic.Node{}, err
 	}
-	nodes, err := f.pool.fleet.Start(ctx, fleet.Job{Worker: w, Holder: f.holder, Size: placement.Size{Nodes: 1}})
-	if _, unreadable := errors.AsType[*fleet.InputError](err); unreadable {
+	g := group.New(f.pool.launcher, launch.Request{Worker: w, Holder: f.holder}, group.MayHoldMembers)
+	nodes, err := g.Start(ctx, launch.Single{})
+	if _, unreadable := errors.AsType[*launch.InputError](err); unreadable {
 		return elastic.Node{}, alsoError{public(err), elastic.ErrUnusable}
-	} else if err != nil {
+	}
+	if err != nil {
 		return elastic.Node{}, public(err)
 	}
 	node := nodes[len(nodes)-1]
@@ -88,14 +93,14 @@ func (f *Factory) Shutdown(ctx context.Context, id elastic.NodeID) error {
 	if err := f.holder.Err(); err != nil {
 		return err
 	}
-	target, err := f.pool.target(id)
+	handle, err := f.pool.handle(id)
 	if err != nil {
 		return err
 	}
-	if err := f.holder.CheckBeforeStopping(ctx, target); err != nil {
+	if err := f.holder.CheckBeforeStopping(ctx, handle); err != nil {
 		return err
 	}
-	if err := f.holder.Stop(ctx, []fleet.Target{target}, StopOptions{}.args()); !errors.Is(public(err), ErrNoNode) {
+	if err := f.holder.Stop(ctx, []fleet.Handle{handle}, StopOptions{}.args()); !errors.Is(public(err), ErrNoNode) {
 		return err
 	}
 	return nil
@@ -110,7 +115,7 @@ func (f *Factory) Adopt(ctx context.Context) ([]elastic.Node, error) {
 // Watch reports events as the hosts announce them. A node that starts and ends within a
 // tenth of a second may pass unseen.
 func (f *Factory) Watch(ctx context.Context, report func(elastic.Event)) error {
-	return f.holder.Watch(ctx, func(kind elastic.EventKind, node fleet.Node) {
+	return group.Watch(ctx, f.pool.fleet, f.holder, func(kind elastic.EventKind, node fleet.Node) {
 		report(elastic.Event{Kind: kind, Node: f.describe(ctx, node)[0]})
 	})
 }
@@ -120,7 +125,7 @@ func (f *Factory) describe(ctx context.Context, nodes ...fleet.Node) []elastic.N
 	defer f.mu.Unlock()
 	if f.version == nil && len(nodes) > 0 && f.worker.Validate() == nil {
 		// Files that cannot be read fail the next Create, and mark no node as outdated.
-		f.version, _ = f.pool.fleet.Version(ctx, f.worker)
+		f.version, _ = f.pool.launcher.Version(ctx, f.worker)
 	}
 	described := fleet.Public(nodes)
 	for i := range described {

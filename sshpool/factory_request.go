@@ -74,9 +74,13 @@ func withDefaults(req, base elastic.Request) elastic.Request {
 	if req.CPU == 0 && req.MaxCPU == 0 {
 		req.CPU, req.MaxCPU = base.CPU, base.MaxCPU
 	}
-	req.Memory, req.Scratch, req.GPU = cmp.Or(req.Memory, base.Memory), cmp.Or(req.Scratch, base.Scratch), cmp.Or(req.GPU, base.GPU)
-	req.GPUMemory, req.GPUShare = cmp.Or(req.GPUMemory, base.GPUMemory), cmp.Or(req.GPUShare, base.GPUShare)
-	if req.Exclusive = req.Exclusive || base.Exclusive; len(req.Hosts) == 0 {
+	req.Memory = cmp.Or(req.Memory, base.Memory)
+	req.Scratch = cmp.Or(req.Scratch, base.Scratch)
+	req.GPU = cmp.Or(req.GPU, base.GPU)
+	req.GPUMemory = cmp.Or(req.GPUMemory, base.GPUMemory)
+	req.GPUShare = cmp.Or(req.GPUShare, base.GPUShare)
+	req.Exclusive = req.Exclusive || base.Exclusive
+	if len(req.Hosts) == 0 {
 		req.Hosts = base.Hosts
 	}
 	labels := map[string]string{}

@@ -8,7 +8,6 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
-	"github.com/pool/pool/sshpool/internal/remote"
 )
 
 const maxReason = 1024
@@ -51,12 +50,12 @@ func (p *Pool) mark(ctx context.Context, args wire.MarkArgs, names []string) err
 		return mistake("a reason is %d bytes at most", maxReason)
 	}
 	return fleet.Join(fleet.Each(hosts, func(_ int, host *fleet.Host) error {
-		shot, err := remote.Call(ctx, host.Host, wire.SetMark, args, 0)
+		binding, err := host.SetMark(ctx, args)
 		switch {
 		case err != nil || args.Mark != nil:
 			return err
-		case shot.Mark != nil:
-			return fmt.Errorf("%s is still %v; only root can enable it", host.Name(), shot.Mark)
+		case binding != nil:
+			return fmt.Errorf("%s is still %v; only root can enable it", host.Name(), binding)
 		case host.Entry.Disabled:
 			return fmt.Errorf("%s is still disabled in the config; set enabled: true there", host.Name())
 		}

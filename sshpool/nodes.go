@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/pool/pool/elastic"
-	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
-	"github.com/pool/pool/sshpool/internal/remote"
 )
 
 // Filter selects nodes. The zero value takes every live node of every account.
@@ -34,10 +32,17 @@ type Filter struct {
 }
 
 func (f Filter) passes(p *Pool, n fleet.Node) bool {
-	if !n.HasTags(f.Tags) || (f.Failed && !n.Failed()) || (n.End != nil && n.End.Time.Before(f.Since)) {
-		return false
+	switch {
+	case f.Mine && (!n.Mine || n.Owner != p.Owner()):
+	case f.Owner != "" && n.Owner != f.Owner:
+	case f.Worker != "" && n.Worker != f.Worker:
+	case !n.HasTags(f.Tags):
+	case f.Failed && !n.Failed():
+	case n.End != nil && n.End.Time.Before(f.Since):
+	default:
+		return true
 	}
-	return (!f.Mine || (n.Mine && n.Owner == p.Owner())) && (f.Owner == "" || n.Owner == f.Owner) && (f.Worker == "" || n.Worker == f.Worker)
+	return false
 }
 
 // Nodes lists nodes host by host, oldest first. When hosts are silent it returns what it
@@ -47,7 +52,7 @@ func (p *Pool) Nodes(ctx context.Context, filter Filter) ([]elastic.Node, error)
 	if err != nil {
 		return nil, err
 	}
-	survey := p.fleet.Survey(ctx, hosts, wire.LookArgs{})
+	survey := fleet.Look(ctx, hosts, wire.LookArgs{})
 	live := map[*fleet.Host][]fleet.Node{}
 	for _, node := range survey.Nodes() {
 		live[node.Host] = append(live[node.Host], node)
@@ -67,28 +72,20 @@ func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node,
 	err := view.Err
 	if (filter.Ended || filter.Failed) && err == nil && view.SameAs == nil {
 		// The ended are read second, so a node that ends in between is in both lists, not in neither.
-		var history []record.Node
-		history, err = remote.Call(ctx, view.Host.Host, wire.History, false, wire.Poll)
-		ended := map[string]bool{}
-		for _, node := range history {
-			ended[node.Token] = true
-		}
-		nodes = slices.DeleteFunc(nodes, func(n fleet.Node) bool { return ended[n.Token] })
-		for _, node := range history {
-			nodes = append(nodes, fleet.Node{Node: node, Host: view.Host})
-		}
-		slices.SortStableFunc(nodes, func(a, b fleet.Node) int { return a.Started.Compare(b.Started) })
+		var ended []fleet.Node
+		ended, err = view.Host.History(ctx)
+		nodes = withEnded(nodes, ended)
 	}
 	for _, node := range nodes {
 		if node.End != nil && node.Owner == "" && !filter.passes(p, node) {
 			p.fleet.Log.WarnContext(ctx, string(node.ID())+" is left out, as its record was damaged and does not say whose it is")
 		}
 	}
-	nodes = slices.DeleteFunc(nodes, func(n fleet.Node) bool { return !filter.passes(p, n) })
+	nodes = fleet.Where(nodes, func(n fleet.Node) bool { return filter.passes(p, n) })
 	listed := fleet.Public(nodes)
 	if filter.Usage && err == nil && slices.ContainsFunc(nodes, func(n fleet.Node) bool { return n.End == nil }) {
 		// Use is an extra: the listing stands without it.
-		usage, _ := remote.Call(ctx, view.Host.Host, wire.Measure, false, 0)
+		usage, _ := view.Host.Measure(ctx)
 		for i, node := range nodes {
 			if use, ok := usage[node.Token]; ok && node.End == nil {
 				listed[i].Usage = &elastic.Usage{CPU: use.CPU, Memory: elastic.Bytes(use.Memory)}
@@ -96,4 +93,15 @@ func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node,
 		}
 	}
 	return listed, err
+}
+
+// withEnded merges the two lists, oldest first. A node that is in both has ended.
+func withEnded(live, ended []fleet.Node) []fleet.Node {
+	hasEnded := map[string]bool{}
+	for i := range ended {
+		hasEnded[ended[i].Token] = true
+	}
+	nodes := append(fleet.Where(live, func(n fleet.Node) bool { return !hasEnded[n.Token] }), ended...)
+	slices.SortStableFunc(nodes, func(a, b fleet.Node) int { return a.Started.Compare(b.Started) })
+	return nodes
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/launch"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
 	"github.com/pool/pool/sshpool/internal/transport"
@@ -26,7 +27,9 @@ const defaultTimeout = 10 * time.Second
 
 // Pool is an inventory with its connections. It is safe for concurrent use.
 type Pool struct {
-	fleet *fleet.Fleet
+	fleet    *fleet.Fleet
+	launcher *launch.Launcher
+	dialer   *transport.Dialer
 }
 
 // New validates the config. It connects to each host when that is first needed.
@@ -44,14 +47,15 @@ func New(cfg Config) (*Pool, error) {
 }
 
 func newPool(cfg Config, log *slog.Logger, dialer *transport.Dialer, opener remote.Opener) *Pool {
-	options := fleet.Options{Owner: cfg.Owner, Policy: placement.Policy(cfg.Placement), Log: log, Progress: cfg.Progress, Dialer: dialer, Opener: opener}
+	options := fleet.Options{Owner: cfg.Owner, Log: log, Opener: opener}
 	if options.Owner == "" {
 		options.Owner = localUser()
 	}
 	for _, host := range cfg.Hosts {
 		options.Hosts = append(options.Hosts, cfg.hostOptions(host))
 	}
-	return &Pool{fleet: fleet.New(options)}
+	f := fleet.New(options)
+	return &Pool{fleet: f, launcher: launch.New(f, placement.Policy(cfg.Placement), cfg.Progress), dialer: dialer}
 }
 
 func localUser() string {
@@ -64,23 +68,42 @@ func localUser() string {
 // hostOptions fills in the defaults, and shares nothing with the caller's config.
 func (c Config) hostOptions(h Host) fleet.HostOptions {
 	site := wire.Site{
-		Name: h.Name, Address: h.Address, CPU: h.CPU, Memory: int64(h.Memory), Scratch: int64(h.Scratch),
-		GPUs: slices.Clone(h.GPUs), DetectGPUs: h.GPUs == nil,
-		StateDir: cmp.Or(h.StateDir, c.StateDir, wire.DefaultStateDir), DataDir: cmp.Or(h.DataDir, c.DataDir), ScratchDir: cmp.Or(h.ScratchDir, c.ScratchDir),
+		Name:       h.Name,
+		Address:    h.Address,
+		CPU:        h.CPU,
+		Memory:     int64(h.Memory),
+		Scratch:    int64(h.Scratch),
+		GPUs:       slices.Clone(h.GPUs),
+		DetectGPUs: h.GPUs == nil,
+		StateDir:   cmp.Or(h.StateDir, c.StateDir, wire.DefaultStateDir),
+		DataDir:    cmp.Or(h.DataDir, c.DataDir),
+		ScratchDir: cmp.Or(h.ScratchDir, c.ScratchDir),
+	}
+	target := transport.Target{
+		Name:       h.Name,
+		Hostname:   cmp.Or(h.Hostname, h.Name),
+		Port:       cmp.Or(h.Port, c.SSH.Port),
+		User:       cmp.Or(h.User, c.SSH.User),
+		KeyFile:    cmp.Or(h.KeyFile, c.SSH.KeyFile),
+		KnownHosts: c.SSH.KnownHosts,
+		Config:     c.SSH.Config,
+		OpenSSH:    cmp.Or(h.Transport, c.SSH.Transport) == OpenSSH,
+		Timeout:    cmp.Or(c.SSH.Timeout, defaultTimeout),
 	}
 	return fleet.HostOptions{
-		Entry: placement.Entry{Site: site, Labels: maps.Clone(h.Labels), Disabled: h.Disabled, Exclusive: h.Exclusive},
-		Target: transport.Target{
-			Name: h.Name, Hostname: cmp.Or(h.Hostname, h.Name), Port: cmp.Or(h.Port, c.SSH.Port), User: cmp.Or(h.User, c.SSH.User),
-			KeyFile: cmp.Or(h.KeyFile, c.SSH.KeyFile), KnownHosts: c.SSH.KnownHosts, Config: c.SSH.Config,
-			OpenSSH: cmp.Or(h.Transport, c.SSH.Transport) == OpenSSH, Timeout: cmp.Or(c.SSH.Timeout, defaultTimeout),
-		},
-		ExtraArgs: slices.Clone(h.ExtraArgs), Env: maps.Clone(h.Env), Wake: slices.Clone(h.Wake),
+		Entry:     placement.Entry{Site: site, Labels: maps.Clone(h.Labels), Disabled: h.Disabled, Exclusive: h.Exclusive},
+		Target:    target,
+		ExtraArgs: slices.Clone(h.ExtraArgs),
+		Env:       maps.Clone(h.Env),
+		Wake:      slices.Clone(h.Wake),
 	}
 }
 
 // Close ends the connections and every goroutine. Nodes run on until their lease ends.
-func (p *Pool) Close() error { return p.fleet.Close() }
+func (p *Pool) Close() error {
+	p.fleet.Close()
+	return p.dialer.Close()
+}
 
 // Owner is the owner of the nodes that this Pool starts.
 func (p *Pool) Owner() string { return p.fleet.Owner }
@@ -95,7 +118,7 @@ func (e noNodeError) Unwrap() []error { return []error{e.error, ErrNoNode} }
 
 // public gives the errors from below the kinds that this package exports.
 func public(err error) error {
-	if input, ok := errors.AsType[*fleet.InputError](err); ok {
+	if input, ok := errors.AsType[*launch.InputError](err); ok {
 		return mistake("%v", input)
 	}
 	if wire.HasCode(err, wire.NoNode) {
@@ -121,23 +144,24 @@ func (p *Pool) hosts(names []string) ([]*fleet.Host, error) {
 			return nil, mistake("there is no host %q in the inventory", name)
 		}
 		if !seen[name] {
-			seen[name], hosts = true, append(hosts, host)
+			seen[name] = true
+			hosts = append(hosts, host)
 		}
 	}
 	return hosts, nil
 }
 
-// target reads a node id.
-func (p *Pool) target(id elastic.NodeID) (fleet.Target, error) {
+// handle reads a node id.
+func (p *Pool) handle(id elastic.NodeID) (fleet.Handle, error) {
 	name, pid, err := splitID(id)
 	if err != nil {
-		return fleet.Target{}, err
+		return fleet.Handle{}, err
 	}
 	hosts, err := p.hosts([]string{name})
 	if err != nil {
-		return fleet.Target{}, err
+		return fleet.Handle{}, err
 	}
-	return fleet.Target{Host: hosts[0], Ref: wire.Ref{PID: pid}}, nil
+	return fleet.Handle{Host: hosts[0], Ref: wire.Ref{PID: pid}}, nil
 }
 
 func splitID(id elastic.NodeID) (host string, pid int, err error) {
@@ -149,13 +173,13 @@ func splitID(id elastic.NodeID) (host string, pid int, err error) {
 	return host, int(number), nil
 }
 
-func (p *Pool) targets(ids []elastic.NodeID) ([]fleet.Target, error) {
-	targets := make([]fleet.Target, len(ids))
+func (p *Pool) handles(ids []elastic.NodeID) ([]fleet.Handle, error) {
+	handles := make([]fleet.Handle, len(ids))
 	for i, id := range ids {
 		var err error
-		if targets[i], err = p.target(id); err != nil {
+		if handles[i], err = p.handle(id); err != nil {
 			return nil, err
 		}
 	}
-	return targets, nil
+	return handles, nil
 }

@@ -6,7 +6,7 @@ import (
 	"net"
 
 	"github.com/pool/pool/elastic"
-	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/attach"
 )
 
 // LogOptions say where a node's output goes.
@@ -23,19 +23,15 @@ type LogOptions struct {
 // Logs copies a node's output, also after the node has ended. Where the log lacks some, it
 // logs a warning that says how much and why.
 func (p *Pool) Logs(ctx context.Context, id elastic.NodeID, options LogOptions) error {
-	target, err := p.target(id)
+	handle, err := p.handle(id)
 	if err != nil {
 		return err
 	}
 	if options.Tail != nil && *options.Tail < 0 {
 		return mistake("a number of lines cannot be negative")
 	}
-	how := fleet.Reading{Stdout: options.Stdout, Stderr: options.Stderr, Follow: options.Follow, Tail: options.Tail}
-	if options.Follow {
-		how.Outage = fleet.Forever
-	}
-	_, err = p.fleet.ReadLog(ctx, target, how)
-	return public(err)
+	to := attach.Streams{Stdout: options.Stdout, Stderr: options.Stderr}
+	return public(attach.Log(ctx, p.fleet, handle, to, attach.LogOptions{Tail: options.Tail, Follow: options.Follow}))
 }
 
 // Copy brings a file or a folder from a node's host, also after the node has ended. A relative
@@ -46,20 +42,20 @@ func (p *Pool) Logs(ctx context.Context, id elastic.NodeID, options LogOptions) 
 // It resumes after a lost connection. If some entries cannot be copied, it copies the rest and the
 // error names them. A path that is not there gives an [io/fs.ErrNotExist].
 func (p *Pool) Copy(ctx context.Context, id elastic.NodeID, path, dest string) error {
-	target, err := p.target(id)
+	handle, err := p.handle(id)
 	if err != nil {
 		return err
 	}
 	if dest == "" {
 		return mistake("a copy needs a destination")
 	}
-	return public(p.fleet.Copy(ctx, target, path, dest))
+	return public(attach.Copy(ctx, p.fleet, handle, path, dest))
 }
 
 // Forward leads each of the listener's connections to a port on the node's host; 0 is the
 // node's own. It returns nil when the node ends, and closes the listener.
 func (p *Pool) Forward(ctx context.Context, listener net.Listener, id elastic.NodeID, port int) error {
-	target, err := p.target(id)
+	handle, err := p.handle(id)
 	if err == nil && (port < 0 || port > 65535) {
 		err = mistake("%d is not a port", port)
 	}
@@ -67,5 +63,5 @@ func (p *Pool) Forward(ctx context.Context, listener net.Listener, id elastic.No
 		_ = listener.Close()
 		return err
 	}
-	return public(p.fleet.Forward(ctx, listener, target, port))
+	return public(attach.Forward(ctx, p.fleet, listener, handle, port))
 }

@@ -10,7 +10,10 @@ import (
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/attach"
 	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/group"
+	"github.com/pool/pool/sshpool/internal/launch"
 )
 
 // TerminalSize is a terminal's, in characters.
@@ -65,24 +68,32 @@ func (p *Pool) Run(ctx context.Context, w deploy.Worker, options RunOptions) ([]
 	if slices.ContainsFunc(options.Fetch, func(f Fetch) bool { return f.Path == "" }) {
 		return nil, mistake("a fetch needs a path")
 	}
-	job, err := p.job(w, options.StartOptions)
+	request, err := p.request(w, options.StartOptions)
 	if err != nil {
 		return nil, err
 	}
-	if options.Terminal != nil {
-		job.Terminal = new(wire.Terminal(*options.Terminal))
+	start := func(ctx context.Context, foreground *launch.Foreground) ([]fleet.Node, error) {
+		request.Foreground = foreground
+		return group.New(p.launcher, request, group.MayHoldMembers).Start(ctx, options.shape())
 	}
-	nodes, err := p.fleet.Run(ctx, job, options.foreground())
+	nodes, err := attach.Run(ctx, p.fleet, start, options.caller())
 	return fleet.Public(nodes), public(err)
 }
 
-func (o RunOptions) foreground() fleet.Foreground {
-	var fetches []fleet.Fetch
+func (o RunOptions) caller() attach.Caller {
+	var fetches []attach.Fetch
 	for _, f := range o.Fetch {
-		fetches = append(fetches, fleet.Fetch{Path: f.Path, Dest: cmp.Or(f.Dest, ".")})
+		fetches = append(fetches, attach.Fetch{Path: f.Path, Dest: cmp.Or(f.Dest, ".")})
 	}
-	return fleet.Foreground{
-		Stdin: o.Stdin, Signals: o.Signals, Fetch: fetches,
+	var terminal *wire.Terminal
+	if o.Terminal != nil {
+		terminal = new(wire.Terminal(*o.Terminal))
+	}
+	return attach.Caller{
+		Stdin:    o.Stdin,
+		Terminal: terminal,
+		Signals:  o.Signals,
+		Fetch:    fetches,
 		Ended: func(nodes []fleet.Node) {
 			if o.Ended != nil {
 				o.Ended(fleet.Public(nodes))

@@ -6,6 +6,7 @@ import (
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/group"
 	"github.com/pool/pool/sshpool/internal/placement"
 )
 
@@ -25,34 +26,41 @@ type Target struct {
 // the lowest free ordinals, all or none; the highest go first. Masters that scale at once
 // agree on one result. An empty group's leader is stopped.
 func (p *Pool) Scale(ctx context.Context, w deploy.Worker, target Target) ([]elastic.Node, error) {
-	job, err := p.scaleJob(w, target)
+	g, err := p.groupToScale(w, target)
 	if err != nil {
 		return nil, err
 	}
-	members, err := p.fleet.Scale(ctx, job)
+	members, err := g.Scale(ctx, target.size())
 	return fleet.Public(members), public(err)
 }
 
 // Keep adopts a group and holds it at the target, or as near as fits, until ctx ends or
 // another master adopts it. It logs the failures that it can try again.
 func (p *Pool) Keep(ctx context.Context, w deploy.Worker, target Target) error {
-	job, err := p.scaleJob(w, target)
+	g, err := p.groupToScale(w, target)
 	if err != nil {
 		return err
 	}
-	return public(p.fleet.Keep(ctx, job))
+	return public(g.Keep(ctx, target.size()))
 }
 
-func (p *Pool) scaleJob(w deploy.Worker, t Target) (fleet.Job, error) {
+func (p *Pool) groupToScale(w deploy.Worker, t Target) (*group.Group, error) {
 	switch {
 	case min(t.Nodes, t.CPU, t.GPU) < 0:
-		return fleet.Job{}, mistake("a target cannot be negative")
+		return nil, mistake("a target cannot be negative")
 	case max(t.Nodes, t.CPU, t.GPU) != t.Nodes+t.CPU+t.GPU:
-		return fleet.Job{}, mistake("a target is in nodes, in CPUs or in GPUs, not in several")
+		return nil, mistake("a target is in nodes, in CPUs or in GPUs, not in several")
 	case t.GPU > 0 && w.Request.GPU == 0 && !w.Request.Exclusive:
-		return fleet.Job{}, mistake("a target in GPUs needs a worker that asks for GPUs")
+		return nil, mistake("a target in GPUs needs a worker that asks for GPUs")
 	}
-	job, err := p.job(w, StartOptions{Count: t.Nodes})
-	job.Size, job.Force = placement.Size{Nodes: t.Nodes, CPU: t.CPU, GPU: t.GPU}, t.Force
-	return job, err
+	request, err := p.request(w, StartOptions{Count: t.Nodes})
+	if err != nil {
+		return nil, err
+	}
+	if t.Force {
+		return group.New(p.launcher, request, group.HoldsNoMembers), nil
+	}
+	return group.New(p.launcher, request, group.MayHoldMembers), nil
 }
+
+func (t Target) size() placement.Size { return placement.Size{Nodes: t.Nodes, CPU: t.CPU, GPU: t.GPU} }

@@ -97,16 +97,14 @@ type GPU struct {
 
 // Status asks every host. A host that does not answer is no error: it is [HostUnreachable].
 func (p *Pool) Status(ctx context.Context) (Status, error) {
-	survey := p.fleet.Survey(ctx, p.fleet.Hosts, wire.LookArgs{GPUWait: wire.GPUGlance})
+	survey := fleet.Look(ctx, p.fleet.Hosts, wire.LookArgs{GPUWait: wire.GPUGlance})
 	if err := cmp.Or(ctx.Err(), p.fleet.Closed()); err != nil {
 		return Status{}, err
 	}
 	// A machine's nodes are listed under its first name, whichever name is in their ids.
 	first := map[*fleet.Host]*fleet.Host{}
 	for _, view := range survey {
-		if first[view.Host] = view.Host; view.SameAs != nil {
-			first[view.Host] = view.SameAs
-		}
+		first[view.Host] = cmp.Or(view.SameAs, view.Host)
 	}
 	nodes := map[*fleet.Host][]fleet.Node{}
 	for _, node := range survey.Nodes() {

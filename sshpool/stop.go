@@ -29,11 +29,12 @@ func (o StopOptions) args() wire.StopArgs {
 // succeeds for a node that has already ended. An id that is no node's signals nothing,
 // and gives [ErrNoNode].
 func (p *Pool) Stop(ctx context.Context, options StopOptions, ids ...elastic.NodeID) error {
-	targets, err := p.targets(ids)
+	handles, err := p.handles(ids)
 	if err != nil {
 		return err
 	}
-	_, err = p.fleet.Stop(ctx, targets, options.args())
+	defer p.fleet.WatchForAbandonedGangs(ctx, handles)()
+	_, err = fleet.Stop(ctx, handles, options.args())
 	return public(err)
 }
 
@@ -45,14 +46,9 @@ func (p *Pool) StopAll(ctx context.Context, options StopOptions, filter Filter) 
 		return nil, err
 	}
 	filter.Mine = true
-	survey := p.fleet.Survey(ctx, hosts, wire.LookArgs{})
-	var targets []fleet.Target
-	for _, node := range survey.Nodes() {
-		if !node.Unknown && filter.passes(p, node) {
-			targets = append(targets, node.Target())
-		}
-	}
-	ended, err := p.fleet.Stop(ctx, targets, options.args())
+	survey := p.fleet.LookToAct(ctx, hosts)
+	nodes := fleet.Where(survey.Nodes(), func(n fleet.Node) bool { return !n.Unknown && filter.passes(p, n) })
+	ended, err := fleet.Stop(ctx, fleet.Handles(nodes), options.args())
 	return fleet.Public(ended), fleet.Join(survey.Partial(), err)
 }
 
@@ -60,10 +56,11 @@ func (p *Pool) StopAll(ctx context.Context, options StopOptions, filter Filter) 
 // when it is called, or the error holds an [*elastic.PartialError]; after that it rides out any outage.
 // [elastic.Node.Failed] says how each turned out.
 func (p *Pool) Wait(ctx context.Context, ids ...elastic.NodeID) ([]elastic.Node, error) {
-	targets, err := p.targets(ids)
+	handles, err := p.handles(ids)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := p.fleet.WaitAll(ctx, targets)
+	defer p.fleet.WatchForAbandonedGangs(ctx, handles)()
+	nodes, err := p.fleet.Wait(ctx, handles)
 	return fleet.Public(nodes), public(err)
 }

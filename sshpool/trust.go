@@ -37,11 +37,19 @@ func (p *Pool) HostKey(ctx context.Context, host string) (HostKey, error) {
 	if err != nil {
 		return HostKey{}, err
 	}
-	key, err := p.fleet.Dialer().HostKey(ctx, hosts[0].Target)
+	key, err := p.dialer.HostKey(ctx, hosts[0].Target)
 	if err != nil {
 		return HostKey{}, fmt.Errorf("%s: %w", host, err)
 	}
-	return HostKey{Host: host, Type: key.Type, Fingerprint: key.Fingerprint, Status: KeyStatus(key.Status), File: key.File, Line: key.Line, presented: key}, nil
+	return HostKey{
+		Host:        host,
+		Type:        key.Type,
+		Fingerprint: key.Fingerprint,
+		Status:      KeyStatus(key.Status),
+		File:        key.File,
+		Line:        key.Line,
+		presented:   key,
+	}, nil
 }
 
 // Trust adds a key, as [Pool.HostKey] returned it, to known_hosts. A changed key needs
@@ -54,7 +62,7 @@ func (p *Pool) Trust(ctx context.Context, key HostKey, replace bool) error {
 	if key.presented.Key == nil {
 		return mistake("only a key that HostKey returned can be trusted")
 	}
-	if err := p.fleet.Dialer().Trust(ctx, hosts[0].Target, key.presented, replace); err != nil {
+	if err := p.dialer.Trust(ctx, hosts[0].Target, key.presented, replace); err != nil {
 		return fmt.Errorf("%s: %w", key.Host, err)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/record"
@@ -28,23 +29,50 @@ func (n Node) ID() elastic.NodeID {
 // Ref finds the node by its token, which outlasts even its id.
 func (n Node) Ref() wire.Ref { return wire.Ref{Token: n.Token} }
 
+// Handle names the node by its token.
+func (n Node) Handle() Handle { return Handle{n.Host, n.Ref()} }
+
 // Failed is [elastic.Node.Failed].
 func (n Node) Failed() bool { return n.Public().Failed() }
 
+// Expiry is how long after its master fell silent the node has certainly stopped itself.
+// It is zero for a node with no lease.
+func (n Node) Expiry() time.Duration {
+	if n.Lease <= 0 {
+		return 0
+	}
+	return n.Lease + wire.RenewEvery(n.Lease) + n.Grace
+}
+
 // Public is the node as the library's user sees it. It shares nothing with the fleet.
 func (n Node) Public() elastic.Node {
-	public := elastic.Node{
-		ID: n.ID(), Host: n.Host.Name(), PID: n.Process.PID, WorkerPID: n.Status.Worker.PID,
-		State: elastic.State(n.Status.State), Reason: n.Status.Reason, Account: n.Account, Owner: n.Owner, Worker: n.Worker,
-		Tags: maps.Clone(n.Tags), Command: slices.Clone(n.Command), Workdir: n.Workdir, Started: n.Started,
-		Resources: elastic.Resources{
-			CPU: n.Grant.CPU, Memory: elastic.Bytes(n.Grant.Memory), Scratch: elastic.Bytes(n.Grant.Scratch), GPUs: slices.Clone(n.Grant.GPUs),
-		},
-		Port: n.Grant.Port, Batch: n.Batch, Restarts: n.Status.Restarts, Preemptible: n.Preemptible, Request: requestOf(n.Want),
-	}
 	shot := n.Host.State().Snapshot
-	if public.Labels = placement.LabelsOf(n.Host.Entry, shot); shot != nil {
-		public.Addr, public.Draining = shot.Addr, shot.Mark != nil && shot.Mark.Drain
+	public := elastic.Node{
+		ID:          n.ID(),
+		Host:        n.Host.Name(),
+		PID:         n.Process.PID,
+		WorkerPID:   n.Status.Worker.PID,
+		State:       elastic.State(n.Status.State),
+		Reason:      n.Status.Reason,
+		Account:     n.Account,
+		Owner:       n.Owner,
+		Worker:      n.Worker,
+		Tags:        maps.Clone(n.Tags),
+		Labels:      placement.LabelsOf(n.Host.Entry, shot),
+		Command:     slices.Clone(n.Command),
+		Workdir:     n.Workdir,
+		Started:     n.Started,
+		Request:     requestOf(n.Want),
+		Resources:   Resources(n.Grant),
+		Port:        n.Grant.Port,
+		Batch:       n.Batch,
+		Restarts:    n.Status.Restarts,
+		Preemptible: n.Preemptible,
+		Expiry:      n.Expiry(),
+	}
+	if shot != nil {
+		public.Addr = shot.Addr
+		public.Draining = shot.Mark != nil && shot.Mark.Drain
 	}
 	if n.Ordinal != record.NoOrdinal {
 		public.Ordinal = new(n.Ordinal)
@@ -56,12 +84,10 @@ func (n Node) Public() elastic.Node {
 		// An older build does not note the time, and the start is the best guess at it.
 		public.RunningSince = new(cmp.Or(n.RunningSince, n.Started))
 	}
-	if n.Lease > 0 {
-		public.Expiry = n.Lease + wire.RenewEvery(n.Lease) + n.Grace
-	}
 	switch {
 	case n.End != nil:
-		public.State, public.Cause, public.Reason, public.Ended = elastic.Exited, string(n.End.Cause), n.End.Reason, new(n.End.Time)
+		public.State, public.Ended = elastic.Exited, new(n.End.Time)
+		public.Cause, public.Reason = string(n.End.Cause), n.End.Reason
 		if n.End.ExitCode != record.NoExitCode {
 			public.ExitCode = new(n.End.ExitCode)
 		}
@@ -69,6 +95,25 @@ func (n Node) Public() elastic.Node {
 		public.State, public.Reason = elastic.Unknown, "its host does not answer"
 	}
 	return public
+}
+
+// Public converts a list.
+func Public(nodes []Node) []elastic.Node {
+	public := make([]elastic.Node, len(nodes))
+	for i := range nodes {
+		public[i] = nodes[i].Public()
+	}
+	return public
+}
+
+// Resources is a grant as the library's user sees it.
+func Resources(grant record.Grant) elastic.Resources {
+	return elastic.Resources{
+		CPU:     grant.CPU,
+		Memory:  elastic.Bytes(grant.Memory),
+		Scratch: elastic.Bytes(grant.Scratch),
+		GPUs:    slices.Clone(grant.GPUs),
+	}
 }
 
 func requestOf(want record.Want) elastic.NodeRequest {
@@ -82,27 +127,4 @@ func requestOf(want record.Want) elastic.NodeRequest {
 		GPUShare:  want.GPUShare,
 		Exclusive: want.Exclusive,
 	}
-}
-
-// Public converts a list.
-func Public(nodes []Node) []elastic.Node {
-	public := make([]elastic.Node, len(nodes))
-	for i := range nodes {
-		public[i] = nodes[i].Public()
-	}
-	return public
-}
-
-// byHost groups items, and keeps both the hosts and each one's items in order.
-func byHost[T any](items []T, hostOf func(T) *Host) (groups [][]T) {
-	index := map[*Host]int{}
-	for _, item := range items {
-		at, seen := index[hostOf(item)]
-		if !seen {
-			at, groups = len(groups), append(groups, nil)
-			index[hostOf(item)] = at
-		}
-		groups[at] = append(groups[at], item)
-	}
-	return groups
 }

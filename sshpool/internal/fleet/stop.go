@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,78 +10,82 @@ import (
 	"github.com/pool/pool/sshpool/internal/remote"
 )
 
-// Target names a node to act on.
-type Target struct {
-	Host *Host
-	Ref  wire.Ref
-}
-
-// Target is the node's.
-func (n Node) Target() Target { return Target{n.Host, n.Ref()} }
-
 // Stop ends nodes, and returns those that have ended. The error has every other one.
 // Leaders go after all the rest.
-func (f *Fleet) Stop(ctx context.Context, targets []Target, how wire.StopArgs) ([]Node, error) {
-	if len(targets) < 2 {
-		return f.stopTogether(ctx, targets, how)
+func Stop(ctx context.Context, handles []Handle, how wire.StopArgs) ([]Node, error) {
+	if len(handles) < 2 {
+		return stopTogether(ctx, handles, how)
 	}
-	leads := make(map[Target]bool)
-	groups := byHost(targets, func(t Target) *Host { return t.Host })
 	// A connection's first snapshot tells who leads, at no extra call.
-	down := Each(groups, func(_ int, group []Target) error { return group[0].Host.Connect(ctx) })
-	var reachable []Target
-	for i, group := range groups {
+	shares := ByHost(handles)
+	down := Each(shares, func(_ int, share *HostShare) error { return share.Host.Connect(ctx) })
+	var followers, leaders []Handle
+	for i, share := range shares {
 		if down[i] != nil {
 			continue
 		}
-		reachable = append(reachable, group...)
-		for _, claim := range group[0].Host.State().Snapshot.Claims {
-			if claim.Leads {
-				leads[Target{group[0].Host, wire.Ref{Token: claim.Token}}] = true
-				leads[Target{group[0].Host, wire.Ref{PID: claim.Process.PID}}] = true
+		leads := leadersOn(share.Host)
+		for _, ref := range share.Refs {
+			if leads[ref] {
+				leaders = append(leaders, Handle{share.Host, ref})
+			} else {
+				followers = append(followers, Handle{share.Host, ref})
 			}
 		}
 	}
-	followers, first := f.stopTogether(ctx, slices.DeleteFunc(slices.Clone(reachable), func(t Target) bool { return leads[t] }), how)
-	leaders, second := f.stopTogether(ctx, slices.DeleteFunc(reachable, func(t Target) bool { return !leads[t] }), how)
-	return append(followers, leaders...), Join(append(down, first, second)...)
+	endedFollowers, followersErr := stopTogether(ctx, followers, how)
+	endedLeaders, leadersErr := stopTogether(ctx, leaders, how)
+	return append(endedFollowers, endedLeaders...), Join(append(down, followersErr, leadersErr)...)
 }
 
-func (f *Fleet) stopTogether(ctx context.Context, targets []Target, how wire.StopArgs) ([]Node, error) {
-	groups := byHost(targets, func(t Target) *Host { return t.Host })
-	ended := make([][]Node, len(groups))
-	errs := Each(groups, func(i int, group []Target) (err error) {
-		args := how
-		for _, target := range group {
-			args.Refs = append(args.Refs, target.Ref)
+// leadersOn holds both of the refs that find each leader.
+func leadersOn(host *Host) map[wire.Ref]bool {
+	leads := map[wire.Ref]bool{}
+	for _, claim := range host.Claims() {
+		if claim.Leads {
+			leads[wire.Ref{Token: claim.Token}] = true
+			leads[wire.Ref{PID: claim.Process.PID}] = true
 		}
-		ended[i], err = f.stopOn(ctx, group[0].Host, args)
+	}
+	return leads
+}
+
+func stopTogether(ctx context.Context, handles []Handle, how wire.StopArgs) ([]Node, error) {
+	shares := ByHost(handles)
+	ended := make([][]Node, len(shares))
+	errs := Each(shares, func(i int, share *HostShare) (err error) {
+		args := how
+		args.Refs = share.Refs
+		ended[i], err = share.Host.stop(ctx, args)
 		return err
 	})
 	return slices.Concat(ended...), Join(errs...)
 }
 
-func (f *Fleet) stopOn(ctx context.Context, host *Host, args wire.StopArgs) (ended []Node, _ error) {
+// stop asks again after those that have not ended yet, until each has or is overdue.
+func (h *Host) stop(ctx context.Context, args wire.StopArgs) (ended []Node, _ error) {
 	var errs []error
-	for since := time.Now(); len(args.Refs) > 0; {
-		reply, err := remote.Call(ctx, host.Host, wire.Stop, args, wire.Poll)
+	since := time.Now()
+	for len(args.Refs) > 0 {
+		takes := wire.Poll + remote.TimeFor(len(args.Refs))
+		reply, err := remote.Call(ctx, h.Host, wire.Stop, args, takes)
 		if remote.IsLost(err) && ctx.Err() == nil {
-			reply, err = remote.Call(ctx, host.Host, wire.Stop, args, wire.Poll)
+			reply, err = remote.Call(ctx, h.Host, wire.Stop, args, takes)
 		}
 		if err == nil && len(reply.Results) != len(args.Refs) {
-			err = &remote.Error{Host: host.Name(), Err: errors.New("its reply makes no sense")}
+			err = h.errorOf(errNonsense)
 		}
 		if err != nil {
 			return ended, Join(append(errs, err)...)
 		}
 		args.Refs = nil
 		for _, result := range reply.Results {
-			node := Node{Node: result.Node, Host: host}
+			node := Node{Node: result.Node, Host: h}
 			if result.Failure != nil {
-				errs = append(errs, &remote.Error{Host: host.Name(), Err: result.Failure})
+				errs = append(errs, h.errorOf(result.Failure))
 			} else if node.End != nil {
 				ended = append(ended, node)
-			} else if err := overdue(node, since, args.Grace); err != nil {
+			} else if err := node.Overdue(since, args.Grace); err != nil {
 				errs = append(errs, err)
 			} else {
 				args.Refs = append(args.Refs, node.Ref())
@@ -92,13 +95,13 @@ func (f *Fleet) stopOn(ctx context.Context, host *Host, args wire.StopArgs) (end
 	return ended, Join(errs...)
 }
 
-// overdue fails for a node that will not end. Its claim stays.
-func overdue(node Node, since time.Time, grace time.Duration) error {
+// Overdue fails for a node that was told to stop at that time, and will not end. Its claim stays.
+func (n Node) Overdue(since time.Time, grace time.Duration) error {
 	switch {
-	case node.Status.Stuck:
-		return fmt.Errorf("%s: %s", node.ID(), node.Status.Reason)
-	case time.Since(since) > max(grace, node.Grace)+wire.TeardownLimit+time.Minute:
-		return fmt.Errorf("%s is still stopping; its claim holds until it has ended", node.ID())
+	case n.Status.Stuck:
+		return fmt.Errorf("%s: %s", n.ID(), n.Status.Reason)
+	case time.Since(since) > max(grace, n.Grace)+wire.TeardownLimit+time.Minute:
+		return fmt.Errorf("%s is still stopping; its claim holds until it has ended", n.ID())
 	}
 	return nil
 }

@@ -2,12 +2,10 @@ package fleet
 
 import (
 	"context"
-	"slices"
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
-	"github.com/pool/pool/sshpool/internal/remote"
 )
 
 // View is one host in a Survey.
@@ -23,8 +21,8 @@ type View struct {
 // Survey is some hosts at about one moment.
 type Survey []View
 
-// Survey asks the hosts.
-func (f *Fleet) Survey(ctx context.Context, hosts []*Host, how wire.LookArgs) Survey {
+// Look asks the hosts. It changes nothing on them.
+func Look(ctx context.Context, hosts []*Host, how wire.LookArgs) Survey {
 	survey := make(Survey, len(hosts))
 	Each(hosts, func(i int, host *Host) error {
 		shot, err := host.Look(ctx, how)
@@ -35,17 +33,17 @@ func (f *Fleet) Survey(ctx context.Context, hosts []*Host, how wire.LookArgs) Su
 		return nil
 	})
 	survey.findAliases()
-	f.finishAbandonedGangs(ctx, survey)
 	return survey
 }
 
-// recall is the hosts as they last reported themselves.
-func recall(hosts []*Host) Survey {
+// LastSeen is the hosts as they last reported themselves.
+func LastSeen(hosts []*Host) Survey {
 	survey := make(Survey, len(hosts))
 	for i, host := range hosts {
 		state := host.State()
-		if survey[i] = (View{Host: host, Snapshot: state.Snapshot}); !state.Connected {
-			survey[i].Err = &remote.Error{Host: host.Name(), Err: failureOf(state)}
+		survey[i] = View{Host: host, Snapshot: state.Snapshot}
+		if !state.Connected {
+			survey[i].Err = host.errorOf(state.WhyNotConnected())
 		}
 	}
 	survey.findAliases()
@@ -61,32 +59,50 @@ func (s Survey) findAliases() {
 	first := map[account]*Host{}
 	for _, silent := range []bool{false, true} {
 		for i := range s {
-			if view := &s[i]; view.Snapshot != nil && (view.Err != nil) == silent {
-				key := account{view.Snapshot.Ledger, view.Snapshot.UID}
-				if view.SameAs = first[key]; view.SameAs == nil {
-					first[key] = view.Host
-				}
+			view := &s[i]
+			if view.Snapshot == nil || (view.Err != nil) != silent {
+				continue
+			}
+			key := account{view.Snapshot.Ledger, view.Snapshot.UID}
+			view.SameAs = first[key]
+			if view.SameAs == nil {
+				first[key] = view.Host
 			}
 		}
 	}
 }
 
-// Claims lists every claim once, reservations too. A claim that several names of a machine
-// show goes by the name that it was started under, if that is one of them.
-func (s Survey) Claims() []Node {
-	var nodes []Node
+// Nodes lists the live nodes.
+func (s Survey) Nodes() []Node {
+	return s.claims(func(claim *record.Node) bool { return claim.Committed() })
+}
+
+// ClaimsOf lists the account's claims of one owner and worker name, reservations too.
+func (s Survey) ClaimsOf(owner, worker string) []Node {
+	return s.claims(func(claim *record.Node) bool { return claim.Mine && claim.Owner == owner && claim.Worker == worker })
+}
+
+// claims lists each wanted claim once, though several names of a machine may show it.
+func (s Survey) claims(wanted func(*record.Node) bool) (nodes []Node) {
 	type identity struct{ ledger, token string }
 	index := map[identity]int{}
 	for _, view := range s {
 		if view.Snapshot == nil {
 			continue
 		}
-		for _, claim := range view.Snapshot.Claims {
-			node := Node{Node: claim, Host: view.Host, Unknown: view.Err != nil}
+		for i := range view.Snapshot.Claims {
+			claim := &view.Snapshot.Claims[i]
+			if !wanted(claim) {
+				continue
+			}
+			node := Node{Node: *claim, Host: view.Host, Unknown: view.Err != nil}
 			key := identity{view.Snapshot.Ledger, claim.Token}
-			if at, seen := index[key]; !seen {
-				index[key], nodes = len(nodes), append(nodes, node)
-			} else if node.standing() > nodes[at].standing() {
+			at, seen := index[key]
+			switch {
+			case !seen:
+				index[key] = len(nodes)
+				nodes = append(nodes, node)
+			case node.betterSeenThan(nodes[at]):
 				nodes[at] = node
 			}
 		}
@@ -94,18 +110,16 @@ func (s Survey) Claims() []Node {
 	return nodes
 }
 
-func (n Node) standing() (rank int) {
-	for _, good := range []bool{!n.Unknown, n.Mine, n.Claim.Host == n.Host.Name()} {
-		if rank *= 2; good {
-			rank++
-		}
+// betterSeenThan compares two sightings of one claim. Best is a name that answers, then one that
+// logs in to the claim's account, then the one that it was started under.
+func (n Node) betterSeenThan(other Node) bool {
+	switch {
+	case n.Unknown != other.Unknown:
+		return other.Unknown
+	case n.Mine != other.Mine:
+		return n.Mine
 	}
-	return rank
-}
-
-// Nodes lists the live nodes.
-func (s Survey) Nodes() []Node {
-	return slices.DeleteFunc(s.Claims(), func(n Node) bool { return !n.Committed() })
+	return n.Claim.Host == n.Host.Name() && other.Claim.Host != other.Host.Name()
 }
 
 // Partial names the silent hosts in an *elastic.PartialError, or returns nil.
@@ -114,38 +128,12 @@ func (s Survey) Partial() error {
 	var errs []error
 	for _, view := range s {
 		if view.Err != nil {
-			silent, errs = append(silent, view.Host.Name()), append(errs, view.Err)
+			silent = append(silent, view.Host.Name())
+			errs = append(errs, view.Err)
 		}
 	}
 	if silent == nil {
 		return nil
 	}
 	return &elastic.PartialError{Hosts: silent, Err: Join(errs...)}
-}
-
-// finishAbandonedGangs closes the one gap that a gang's own timers leave: a master that died
-// between confirming some members and the rest. The rest have ended and said so.
-func (f *Fleet) finishAbandonedGangs(ctx context.Context, survey Survey) {
-	abandoned := map[string]bool{}
-	for _, view := range survey {
-		if view.Err == nil {
-			for _, batch := range view.Snapshot.Abandoned {
-				abandoned[batch] = true
-			}
-		}
-	}
-	if len(abandoned) == 0 {
-		return
-	}
-	left := slices.DeleteFunc(survey.Nodes(), func(n Node) bool {
-		return !n.Mine || n.Unknown || !abandoned[n.Batch] || n.Status.State == record.StateStopping
-	})
-	Each(byHost(left, func(n Node) *Host { return n.Host }), func(_ int, nodes []Node) error {
-		args := wire.StopArgs{Grace: wire.OwnGrace, Cause: record.CauseGang, Reason: "its master went away before the whole gang had started"}
-		for _, node := range nodes {
-			args.Refs = append(args.Refs, node.Ref())
-		}
-		_, err := remote.Call(ctx, nodes[0].Host.Host, wire.Stop, args, wire.Poll)
-		return err
-	})
 }

@@ -2,53 +2,46 @@ package fleet
 
 import (
 	"context"
-	"slices"
-	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
 
-// WaitAll returns the nodes that it saw end, in the order of the targets.
-func (f *Fleet) WaitAll(ctx context.Context, targets []Target) ([]Node, error) {
-	nodes := make([]Node, len(targets))
-	errs := Each(targets, func(i int, target Target) (err error) {
-		nodes[i], err = f.wait(ctx, target)
-		return err
-	})
-	ended := slices.DeleteFunc(nodes, func(n Node) bool { return n.End == nil })
-	if len(ended) < len(targets) && (ctx.Err() != nil || f.Closed() != nil) {
-		return ended, Join(ctx.Err(), f.Closed())
+// Wait returns the nodes that it saw end, in the order of the handles. Their hosts must answer
+// now, and may then be away for any time.
+func (f *Fleet) Wait(ctx context.Context, handles []Handle) ([]Node, error) {
+	found := Find(ctx, handles, wire.Now)
+	live := Where(found, func(one Found) bool { return one.Err == nil && one.Node.End == nil })
+	nodes := make([]Node, len(live))
+	for i := range live {
+		nodes[i] = live[i].Node
 	}
+	ends, stop := Await(ctx, nodes, wire.Ended, AnyOutage)
+	defer stop()
+	for range nodes {
+		end := <-ends
+		found[live[end.Index].Index] = end
+	}
+
+	var ended []Node
+	var errs []error
 	// A silent host is named once, however many of the nodes are on it.
 	var silent Survey
-	for i, err := range errs {
-		if err == nil || remote.IsAnswer(err) {
-			continue
+	named := map[*Host]bool{}
+	for i, one := range found {
+		host := handles[i].Host
+		switch {
+		case one.Err == nil:
+			ended = append(ended, one.Node)
+		case remote.IsAnswer(one.Err):
+			errs = append(errs, one.Err)
+		case !named[host]:
+			named[host] = true
+			silent = append(silent, View{Host: host, Err: one.Err})
 		}
-		host := targets[i].Host
-		if !slices.ContainsFunc(silent, func(view View) bool { return view.Host == host }) {
-			silent = append(silent, View{Host: host, Err: err})
-		}
-		errs[i] = nil
+	}
+	if cutShort := Join(ctx.Err(), f.Closed()); cutShort != nil && len(ended) < len(handles) {
+		return ended, cutShort
 	}
 	return ended, Join(append(errs, silent.Partial())...)
-}
-
-// wait returns the node once it has ended. Its host must answer now, and may then be away for any time.
-func (f *Fleet) wait(ctx context.Context, target Target) (Node, error) {
-	node, err := remote.Call(ctx, target.Host.Host, wire.Await, wire.AwaitArgs{Ref: target.Ref}, 0)
-	if found := (Node{Node: node, Host: target.Host}); err != nil || node.End != nil {
-		return found, err
-	}
-	return f.awaitEnd(ctx, Target{target.Host, wire.Ref{Token: node.Token}}, Forever)
-}
-
-func (f *Fleet) awaitEnd(ctx context.Context, target Target, outage time.Duration) (Node, error) {
-	for {
-		node, err := persistFor(ctx, f, target.Host, wire.Await, wire.AwaitArgs{Ref: target.Ref, Until: wire.Ended}, wire.Poll, outage)
-		if err != nil || node.End != nil {
-			return Node{Node: node, Host: target.Host}, err
-		}
-	}
 }

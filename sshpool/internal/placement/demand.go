@@ -90,15 +90,22 @@ func (d *Demand) WantOn(e *Entry) record.Want {
 
 // Candidate reports whether the inventory alone leaves the host in the running.
 func (d *Demand) Candidate(e *Entry) bool {
-	if e.Disabled || (d.Hosts != nil && !d.Hosts[e.Site.Name]) || (d.Same != "" && d.Same != ModelLabel && e.Labels[d.Same] == "") {
+	if e.Disabled || (d.Hosts != nil && !d.Hosts[e.Site.Name]) || d.lacksSameLabel(e) {
 		return false
 	}
 	if len(d.Labels) > 0 && d.wrongLabel(e) != "" {
 		return false
 	}
 	site := &e.Site
-	return (site.CPU <= 0 || site.CPU >= d.Want.CPU) && (site.Memory == 0 || site.Memory >= d.Want.Memory) &&
-		(site.Scratch == 0 || site.Scratch >= d.Want.Scratch) && (site.DetectGPUs || len(site.GPUs) >= d.Want.GPU)
+	return (site.CPU <= 0 || site.CPU >= d.Want.CPU) &&
+		(site.Memory == 0 || site.Memory >= d.Want.Memory) &&
+		(site.Scratch == 0 || site.Scratch >= d.Want.Scratch) &&
+		(site.DetectGPUs || len(site.GPUs) >= d.Want.GPU)
+}
+
+// lacksSameLabel is never true of the model of the cards, which is not known before the host answers.
+func (d *Demand) lacksSameLabel(e *Entry) bool {
+	return d.Same != "" && d.Same != ModelLabel && e.Labels[d.Same] == ""
 }
 
 // wrongLabel returns the first key, in order, that the host does not match.
@@ -123,7 +130,7 @@ func (d *Demand) exclusion(e *Entry) string {
 		return fmt.Sprintf("has %s=%s", key, e.Labels[key])
 	case key != "":
 		return "has no label " + key
-	case d.Same != "" && d.Same != ModelLabel && e.Labels[d.Same] == "":
+	case d.lacksSameLabel(e):
 		return "has no label " + d.Same
 	case !site.DetectGPUs && len(site.GPUs) == 0 && d.Want.GPU > 0:
 		return "no GPUs"

@@ -28,7 +28,8 @@ func Resize(members []record.Node, target Size) (lack Size, surplus []int) {
 	var size Size
 	order, first := make([]int, len(members)), map[int]int{}
 	for i := range members {
-		size, order[i] = size.plus(&members[i], 1), i
+		size = size.plus(&members[i], 1)
+		order[i] = i
 		if old, seen := first[members[i].Ordinal]; !seen || members[i].Token < members[old].Token {
 			first[members[i].Ordinal] = i
 		}
@@ -36,18 +37,25 @@ func Resize(members []record.Node, target Size) (lack Size, surplus []int) {
 	if !size.covers(target) {
 		return Size{max(target.Nodes-size.Nodes, 0), max(target.CPU-size.CPU, 0), max(target.GPU-size.GPU, 0)}, nil
 	}
-	standing := func(i int) int {
-		if ordinal := members[i].Ordinal; ordinal != record.NoOrdinal && first[ordinal] == i {
+	ownsOrdinal := func(i int) int {
+		ordinal := members[i].Ordinal
+		if ordinal != record.NoOrdinal && first[ordinal] == i {
 			return 1
 		}
 		return 0
 	}
 	// The order depends on nothing but the members, so two masters pick the same ones.
 	slices.SortFunc(order, func(a, b int) int {
-		return cmp.Or(standing(a)-standing(b), members[b].Ordinal-members[a].Ordinal, members[b].Started.Compare(members[a].Started), cmp.Compare(members[a].Token, members[b].Token))
+		return cmp.Or(
+			ownsOrdinal(a)-ownsOrdinal(b),
+			members[b].Ordinal-members[a].Ordinal,
+			members[b].Started.Compare(members[a].Started),
+			cmp.Compare(members[a].Token, members[b].Token),
+		)
 	})
 	for _, i := range order {
-		if size = size.plus(&members[i], -1); !size.covers(target) {
+		size = size.plus(&members[i], -1)
+		if !size.covers(target) {
 			break
 		}
 		surplus = append(surplus, i)

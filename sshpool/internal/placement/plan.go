@@ -11,6 +11,9 @@ import (
 // MaxNodes is the most that one start makes.
 const MaxNodes = 5000
 
+// amongVeryMany, as the number of requests that share a host, gives each the least of its CPU range.
+const amongVeryMany = MaxNodes << 16
+
 // Share is one host's part of a plan.
 type Share struct {
 	// Host is an index into the hosts that were planned with.
@@ -69,10 +72,11 @@ func (d *Demand) comparePlans(hosts []Host, a, b []Share) int {
 func planWithin(hosts []Host, demand *Demand, preempt bool, within func(int) bool) []Share {
 	p := planner{hosts: hosts, demand: demand, within: within, preempt: preempt}
 	if demand.ranged() && demand.Count > 1 && !demand.Queue {
-		if shares := (&planner{hosts: hosts, demand: demand, within: within}).run(); shares != nil {
+		generous := planner{hosts: hosts, demand: demand, within: within}
+		if shares := generous.run(); shares != nil {
 			return shares
 		}
-		p.among = MaxNodes << 16
+		p.among = amongVeryMany
 	}
 	return p.run()
 }
@@ -129,14 +133,18 @@ func (p *planner) take(host int) {
 	share := p.share(host)
 	grant, _ := share.room.Offer(p.demand.WantOn(p.hosts[host].Entry), p.tenant(host), p.among)
 	share.room.Take(grant, p.tenant(host))
-	share.Count, share.grants = share.Count+1, append(share.grants, grant)
-	p.nodes, p.cpu, p.gpu = p.nodes+1, p.cpu+grant.CPU, p.gpu+len(grant.GPUs)
+	share.Count++
+	share.grants = append(share.grants, grant)
+	p.nodes++
+	p.cpu += grant.CPU
+	p.gpu += len(grant.GPUs)
 }
 
 // open reports whether the host may get another node, room aside.
 func (p *planner) open(host int) bool {
 	h := &p.hosts[host]
-	if at := p.shareOf[host]; at > 0 && p.demand.PerHost > 0 && p.shares[at-1].Count >= p.demand.PerHost {
+	at := p.shareOf[host]
+	if at > 0 && p.demand.PerHost > 0 && p.shares[at-1].Count >= p.demand.PerHost {
 		return false
 	}
 	return (p.within == nil || p.within(host)) && p.demand.Candidate(h.Entry) && p.demand.obstacle(h) == ""
@@ -180,22 +188,24 @@ func (r rank) compare(other rank) int {
 }
 
 func (d *Demand) rank(h *Host, room *admit.Room) (r rank) {
+	r.tier = d.tier(len(room.Total.Cards) > 0 || room.Total.CardsUnknown != "")
+	if h.LastResort {
+		r.tier += 2
+	}
 	switch d.Policy {
 	case Ordered:
 	case Spread:
 		r.score, r.tie = room.Fullness(), -room.CPU
 	default:
-		if r.score = -room.Fullness(); d.WastesGPUs(room.Total) {
-			r.tier = 1
-		}
-	}
-	if h.LastResort {
-		r.tier += 2
+		r.score = -room.Fullness()
 	}
 	return r
 }
 
-// WastesGPUs reports whether the demand would take CPUs that the host's cards may need.
-func (d *Demand) WastesGPUs(total admit.Capacity) bool {
-	return d.Want.GPU == 0 && (len(total.Cards) > 0 || total.CardsUnknown != "")
+// tier is 1 if packing would take CPUs that a host's cards may need, and else 0.
+func (d *Demand) tier(hasCards bool) int {
+	if hasCards && d.Want.GPU == 0 && d.Policy != Ordered && d.Policy != Spread {
+		return 1
+	}
+	return 0
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 )
 
@@ -17,7 +18,7 @@ func Possible(hosts []Host, demand *Demand) bool {
 	for i := range hosts {
 		switch h := &hosts[i]; {
 		case !demand.Candidate(h.Entry):
-		case h.Snapshot == nil || (h.Snapshot.Capacity.CardsUnknown != "" && len(h.Snapshot.Capacity.Cards) == 0 && (demand.Want.GPU > 0 || demand.Labels[ModelLabel] != "")):
+		case h.Snapshot == nil || demand.needsUnknownCards(h.Snapshot.Capacity):
 			ideal = append(ideal, demand.Imagined(h.Entry, false))
 		default:
 			// Detected scratch is what is free now, which may yet grow to the whole disk.
@@ -31,6 +32,12 @@ func Possible(hosts []Host, demand *Demand) bool {
 		}
 	}
 	return Plan(ideal, demand) != nil
+}
+
+// needsUnknownCards reports whether the demand turns on cards that could not be detected.
+func (d *Demand) needsUnknownCards(total admit.Capacity) bool {
+	unknown := total.CardsUnknown != "" && len(total.Cards) == 0
+	return unknown && (d.Want.GPU > 0 || d.Labels[ModelLabel] != "")
 }
 
 // Contended reports whether only reservations stand in the demand's way. Those often go again
@@ -83,7 +90,7 @@ func (d *Demand) reason(h *Host) string {
 	}
 	room, tenant := h.Room.Clone(), record.Tenant{UID: h.Snapshot.UID, Owner: d.Owner}
 	for n := range MaxNodes {
-		grant, refusal := room.Offer(d.WantOn(h.Entry), tenant, MaxNodes<<16)
+		grant, refusal := room.Offer(d.WantOn(h.Entry), tenant, amongVeryMany)
 		switch {
 		case refusal != "" && n == 0:
 			return refusal

@@ -9,13 +9,16 @@ import (
 	"github.com/pool/pool/sshpool/internal/transport"
 )
 
+// TimeFor is what a call about so many nodes may take. Each costs a busy host a process or a few files.
+func TimeFor(nodes int) time.Duration { return time.Duration(nodes) * 100 * time.Millisecond }
+
 // Call makes a call that is safe to repeat, and repeats it once if a connection that was
-// kept turns out to be dead. Wait is how long the agent may rightly take over it.
-func Call[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, wait time.Duration) (R, error) {
+// kept turns out to be dead. Takes is how long the agent may rightly take over it.
+func Call[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, takes time.Duration) (R, error) {
 	kept := h.State().Connected
-	reply, err := Once(ctx, h, method, args, wait)
+	reply, err := Once(ctx, h, method, args, takes)
 	if kept && IsLost(err) && ctx.Err() == nil && !h.alive() {
-		return Once(ctx, h, method, args, wait)
+		return Once(ctx, h, method, args, takes)
 	}
 	return reply, err
 }
@@ -27,18 +30,18 @@ func (h *Host) alive() bool {
 }
 
 // Once makes a call at most once.
-func Once[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, wait time.Duration) (R, error) {
-	_, reply, err := converse(ctx, h, method, args, wait, false)
+func Once[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, takes time.Duration) (R, error) {
+	_, reply, err := converse(ctx, h, method, args, takes, false)
 	return reply, err
 }
 
 // Converse makes a call whose stream goes on after the reply. The caller ends the stream
 // with wire.Abandon.
-func Converse[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, wait time.Duration) (net.Conn, R, error) {
-	return converse(ctx, h, method, args, wait, true)
+func Converse[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, takes time.Duration) (net.Conn, R, error) {
+	return converse(ctx, h, method, args, takes, true)
 }
 
-func converse[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, wait time.Duration, keep bool) (net.Conn, R, error) {
+func converse[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, takes time.Duration, keep bool) (net.Conn, R, error) {
 	type result struct {
 		stream net.Conn
 		reply  R
@@ -52,7 +55,7 @@ func converse[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], 
 	// A write to a stalled connection cannot be interrupted, so the caller waits apart from it.
 	results := make(chan result)
 	started := h.shared.Tasks.Go(func(context.Context) {
-		stream, reply, err := exchange(c, method, args, wait)
+		stream, reply, err := exchange(c, method, args, takes)
 		if carrier, ok := any(reply).(interface{ Latest() wire.Snapshot }); ok && err == nil {
 			h.note(c, carrier.Latest())
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/transport"
 )
@@ -49,7 +50,8 @@ func (l *watchedLink) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close leaves a link that has ended to drop. While yamux waits here, its readers spin.
+// Close does nothing to a link that has ended, which the guard then closes. Closing can take a
+// while, and the readers of yamux spin for as long as it waits here.
 func (l *watchedLink) Close() error {
 	if l.ended.Load() {
 		return nil
@@ -62,12 +64,18 @@ func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
 	stream, err := h.shared.Opener.Open(ctx, Opening{
 		Target:   h.Target,
 		Args:     wire.OpenArgs{Site: h.Site, Heartbeat: h.Target.Timeout / heartbeats, LookArgs: look},
-		LoggedIn: func() { h.change(func() { h.state.LoggedIn = true }) },
+		LoggedIn: func() { h.update(func() { h.state.LoggedIn = true }) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{link: &watchedLink{ReadWriteCloser: stream}, stream: stream, timeout: h.Target.Timeout, look: look, openedAt: began}
+	c := &conn{
+		link:     &watchedLink{ReadWriteCloser: stream},
+		stream:   stream,
+		timeout:  h.Target.Timeout,
+		look:     look,
+		openedAt: began,
+	}
 	if c.session, err = yamux.Client(c.link, wire.Muxing()); err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
@@ -118,7 +126,8 @@ func (c *conn) guard(ctx context.Context) {
 			_ = c.stream.Close()
 			return
 		case <-ticker.C:
-			if silent++; c.link.heard.Swap(false) {
+			silent++
+			if c.link.heard.Swap(false) {
 				silent = 0
 			}
 		}
@@ -129,10 +138,7 @@ func (c *conn) guard(ctx context.Context) {
 func (c *conn) drop(why error) {
 	c.why.CompareAndSwap(nil, &why)
 	_ = c.stream.Close()
-	select {
-	case <-c.session.CloseChan():
-	case <-time.After(time.Second):
-	}
+	wait.For(context.Background(), c.session.CloseChan(), time.Second)
 	_ = c.session.Close()
 }
 
@@ -177,13 +183,13 @@ func (c *conn) follow(ctx context.Context, changed func(wire.Snapshot)) error {
 // lockAllowance is what any call may spend waiting for the ledger's lock.
 const lockAllowance = 10 * time.Second
 
-// request sends a call on a stream of its own, whose deadline allows for the wait.
-func request[A, R any](c *conn, method wire.Method[A, R], args A, wait time.Duration) (net.Conn, error) {
+// request sends a call on a stream of its own, whose deadline allows for the time that it takes.
+func request[A, R any](c *conn, method wire.Method[A, R], args A, takes time.Duration) (net.Conn, error) {
 	stream, err := c.session.OpenStream()
 	if err != nil {
 		return nil, err
 	}
-	_ = stream.SetDeadline(time.Now().Add(c.timeout + lockAllowance + wait))
+	_ = stream.SetDeadline(time.Now().Add(c.timeout + lockAllowance + takes))
 	if err := wire.Send(stream, string(method), args); err != nil {
 		_ = stream.Close()
 		return nil, err
@@ -192,9 +198,9 @@ func request[A, R any](c *conn, method wire.Method[A, R], args A, wait time.Dura
 }
 
 // exchange returns the stream too, open and without a deadline, unless it fails.
-func exchange[A, R any](c *conn, method wire.Method[A, R], args A, wait time.Duration) (net.Conn, R, error) {
+func exchange[A, R any](c *conn, method wire.Method[A, R], args A, takes time.Duration) (net.Conn, R, error) {
 	var reply R
-	stream, err := request(c, method, args, wait)
+	stream, err := request(c, method, args, takes)
 	if err != nil {
 		return nil, reply, err
 	}

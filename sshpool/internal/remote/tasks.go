@@ -1,8 +1,13 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"sync"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wait"
+	"github.com/pool/pool/sshpool/internal/transport"
 )
 
 // Tasks are the goroutines that outlive the call that starts them, but not the pool.
@@ -32,8 +37,25 @@ func (t *Tasks) Go(task func(context.Context)) bool {
 	return true
 }
 
-// Closed is closed once Close has been called.
-func (t *Tasks) Closed() <-chan struct{} { return t.life.Done() }
+// Err is transport.ErrClosed once Close has been called.
+func (t *Tasks) Err() error {
+	if t.life.Err() != nil {
+		return transport.ErrClosed
+	}
+	return nil
+}
+
+// Pause waits for the duration. It fails if the context ends or the pool is closed first.
+func (t *Tasks) Pause(ctx context.Context, d time.Duration) error { return t.WaitFor(ctx, nil, d) }
+
+// WaitFor is Pause, cut short by an event.
+func (t *Tasks) WaitFor(ctx context.Context, event <-chan struct{}, limit time.Duration) error {
+	both, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(t.life, cancel)()
+	wait.For(both, event, limit)
+	return cmp.Or(ctx.Err(), t.Err())
+}
 
 // Close ends the tasks' context and waits for them.
 func (t *Tasks) Close() {

@@ -84,11 +84,11 @@ func (h *Host) put(ctx context.Context, c *conn, blobs []wire.Blob, content io.R
 	// The agent answers early if it fails, and that ends the sending.
 	ctx, answered := context.WithCancel(ctx)
 	defer answered()
-	verdict := make(chan error, 1)
+	answer := make(chan error, 1)
 	go func() {
 		_, err := wire.ReceiveReply[wire.None](stream)
 		answered()
-		verdict <- err
+		answer <- err
 	}()
 	defer context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })()
 	var sourceErr error
@@ -107,7 +107,7 @@ func (h *Host) put(ctx context.Context, c *conn, blobs []wire.Blob, content io.R
 	_ = stream.Close()
 	giveUp := time.AfterFunc(stallLimit, answered)
 	defer giveUp.Stop()
-	if err := <-verdict; sourceErr == nil {
+	if err := <-answer; sourceErr == nil {
 		return h.failure(c, err)
 	}
 	return sourceErr

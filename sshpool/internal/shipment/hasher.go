@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -23,7 +24,7 @@ const settled = 2 * time.Second
 // Hasher remembers hashes, so that a master that starts many nodes reads each file once.
 // The zero value is ready, and it is safe for concurrent use.
 type Hasher struct {
-	turn  sync.Mutex
+	turn  wait.Mutex
 	known sync.Map
 }
 

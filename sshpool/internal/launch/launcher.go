@@ -1,0 +1,88 @@
+package launch
+
+import (
+	"sync"
+
+	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/shipment"
+)
+
+// Progress is told how much of a start's files a host has been sent.
+type Progress func(host string, sent, total elastic.Bytes)
+
+// Launcher starts nodes on a fleet. It is safe for concurrent use.
+type Launcher struct {
+	Fleet *fleet.Fleet
+
+	policy   placement.Policy
+	progress Progress
+	hasher   shipment.Hasher
+	// sending lets one start send files to a host while the others wait to find them there.
+	sending map[*fleet.Host]chan struct{}
+
+	// planning makes concurrent starts see each other's plans before the hosts do.
+	planning sync.Mutex
+	// planned holds the claims that are on their way to each host. The planning lock guards it.
+	planned map[*fleet.Host][]record.Node
+}
+
+// New returns a Launcher. Progress may be nil.
+func New(f *fleet.Fleet, policy placement.Policy, progress Progress) *Launcher {
+	l := &Launcher{
+		Fleet:    f,
+		policy:   policy,
+		progress: progress,
+		sending:  map[*fleet.Host]chan struct{}{},
+		planned:  map[*fleet.Host][]record.Node{},
+	}
+	for _, host := range f.Hosts {
+		l.sending[host] = make(chan struct{}, 1)
+	}
+	return l
+}
+
+// Candidates are the hosts that the inventory leaves in the running for a worker.
+func (l *Launcher) Candidates(w deploy.Worker) []*fleet.Host {
+	return l.candidates(l.demandOf(w))
+}
+
+func (l *Launcher) candidates(demand *placement.Demand) []*fleet.Host {
+	return fleet.Where(l.Fleet.Hosts, func(host *fleet.Host) bool { return demand.Candidate(host.Entry) })
+}
+
+// demandOf is what each node of the worker needs.
+func (l *Launcher) demandOf(w deploy.Worker) *placement.Demand {
+	r := w.Request
+	demand := &placement.Demand{
+		Want: record.Want{
+			CPU:       r.CPU,
+			MaxCPU:    r.MaxCPU,
+			Memory:    int64(r.Memory),
+			Scratch:   int64(r.Scratch),
+			GPU:       r.GPU,
+			GPUMemory: int64(r.GPUMemory),
+			GPUShare:  r.GPUShare,
+			Exclusive: r.Exclusive,
+			Port:      w.Port,
+			Pin:       w.Enforce,
+		},
+		Labels:      r.Labels,
+		Owner:       l.Fleet.Owner,
+		Policy:      l.policy,
+		Preemptible: w.Preemptible,
+	}
+	if w.Port == deploy.AutoPort {
+		demand.Want.Port = record.AnyPort
+	}
+	if len(r.Hosts) > 0 {
+		demand.Hosts = map[string]bool{}
+		for _, name := range r.Hosts {
+			demand.Hosts[name] = true
+		}
+	}
+	return demand
+}

@@ -1,0 +1,127 @@
+package launch
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
+)
+
+// refusal says why the start cannot be placed, and whether waiting in this process could help.
+func (s *start) refusal() (worthWaiting bool, err error) {
+	s.planning.Lock()
+	hosts := s.placementHosts(s.Fleet.Hosts)
+	s.planning.Unlock()
+	explanation := placement.Explain(hosts, s.demand)
+	possible := placement.Possible(hosts, s.demand)
+	working := func(h *fleet.Host) bool { return h.State().Connected && !s.history.of(h).broken() }
+	switch {
+	case !possible && placement.PossibleOnceEnabled(hosts, s.demand):
+		// A host that the config disables is out for a while, as a drained one is, so this is no
+		// "never". But it returns only with a new config, which this Pool will not see.
+		return false, s.full(hosts, s.headline(false)+", unless more hosts are enabled"+explanation)
+	case !possible:
+		return false, &neverError{s.headline(false) + explanation}
+	case !slices.ContainsFunc(s.hosts, working):
+		return len(s.history.workerFailures) == 0, &noHostError{explanation}
+	}
+	return true, s.full(hosts, s.headline(true)+explanation)
+}
+
+func (s *start) headline(possible bool) string {
+	d, request := s.demand, s.Worker.Request
+	many := fmt.Sprintf("%d nodes", d.Count)
+	switch {
+	case d.CPU > 0:
+		many = fmt.Sprintf("%d more CPUs in nodes", d.CPU)
+	case d.GPU > 0:
+		many = fmt.Sprintf("%d more GPUs in nodes", d.GPU)
+	case d.Count == 1 && possible:
+		return fmt.Sprintf("no host has %v free", request)
+	case d.Count == 1:
+		return fmt.Sprintf("no host could ever offer %v", request)
+	}
+	if possible {
+		return fmt.Sprintf("there is no room for %s, each with %v", many, request)
+	}
+	return fmt.Sprintf("the hosts could never hold %s, each with %v", many, request)
+}
+
+// neverError is an elastic.ErrUnsatisfiable.
+type neverError struct{ text string }
+
+func (e *neverError) Error() string { return e.text }
+
+func (e *neverError) Unwrap() error { return elastic.ErrUnsatisfiable }
+
+// noHostError is a start that no host refused: each failed in some other way.
+type noHostError struct{ explanation string }
+
+func (e *noHostError) Error() string { return "no host could be used" + e.explanation }
+
+// fullError is an elastic.ErrNoCapacity that can tell which nodes were in the way.
+type fullError struct {
+	text    string
+	demand  *placement.Demand
+	preempt bool
+	hosts   []placement.Host
+	// claims is built on first use, as most refusals are only ever printed.
+	claims func() map[elastic.NodeID]claimAt
+}
+
+// claimAt is a claim's token, and the indexes of the hosts that show it: a machine can have two names.
+type claimAt struct {
+	token string
+	hosts []int
+}
+
+func (s *start) full(hosts []placement.Host, text string) *fullError {
+	e := &fullError{text: text, demand: s.demand, preempt: !s.demand.Preemptible, hosts: hosts}
+	for i, host := range s.Fleet.Hosts {
+		// A host that refused for lack of room may well take the start once nodes have left it.
+		if s.history.of(host).obstacle == refused {
+			hosts[i].Obstacle = ""
+		}
+	}
+	e.claims = sync.OnceValue(func() map[elastic.NodeID]claimAt { return e.indexClaims(s.Fleet.Hosts) })
+	return e
+}
+
+func (e *fullError) Error() string { return e.text }
+
+func (e *fullError) Unwrap() error { return elastic.ErrNoCapacity }
+
+// FitsWithout is the optional method that elastic.Factory describes.
+func (e *fullError) FitsWithout(nodes []elastic.NodeID) bool {
+	var tokens []string
+	var hosts []int
+	for _, id := range nodes {
+		if claim, known := e.claims()[id]; known {
+			tokens, hosts = append(tokens, claim.token), claim.hosts
+		}
+	}
+	return slices.ContainsFunc(hosts, func(i int) bool { return placement.FitsWithout(e.hosts[i], e.demand, tokens, e.preempt) })
+}
+
+func (e *fullError) indexClaims(inventory []*fleet.Host) map[elastic.NodeID]claimAt {
+	tokens, shownBy := map[elastic.NodeID]string{}, map[string][]int{}
+	for i, host := range e.hosts {
+		if host.Snapshot == nil {
+			continue
+		}
+		for _, node := range host.Snapshot.Claims {
+			if node.Mine && node.Committed() {
+				tokens[fleet.Node{Node: node, Host: inventory[i]}.ID()] = node.Token
+				shownBy[node.Token] = append(shownBy[node.Token], i)
+			}
+		}
+	}
+	claims := map[elastic.NodeID]claimAt{}
+	for id, token := range tokens {
+		claims[id] = claimAt{token: token, hosts: shownBy[token]}
+	}
+	return claims
+}

@@ -1,0 +1,144 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/shipment"
+)
+
+// start is the state of one Request as it is tried on one set of hosts after another.
+type start struct {
+	*Launcher
+	Request
+	inputs inputs
+	demand *placement.Demand
+	// hosts are those that the inventory leaves in the running.
+	hosts []*fleet.Host
+	batch string
+	began time.Time
+	// dialedAt is when hosts were last dialled.
+	dialedAt time.Time
+	woken    map[*fleet.Host]bool
+	// saidWaiting is set once the log has been told that the start waits for room.
+	saidWaiting bool
+
+	history history
+}
+
+// inputs are what a start takes from the master's disk.
+type inputs struct {
+	files   *shipment.Shipment
+	secrets map[string][]byte
+}
+
+// Start starts all of the request's nodes or none, and returns when they are ready or queued.
+func (l *Launcher) Start(ctx context.Context, request Request) ([]fleet.Node, error) {
+	if err := request.Holder.Err(); err != nil {
+		return nil, err
+	}
+	s := l.newStart(request)
+	if err := s.readInputsWhileDialing(ctx); err != nil {
+		return nil, err
+	}
+	// This comes last, when most hosts have answered.
+	defer l.Fleet.EndAbandonedGangs(ctx)
+	for round := 0; ; round++ {
+		a, err := s.place(ctx)
+		if err != nil {
+			return nil, s.history.explain(err)
+		}
+		nodes, err := a.run(ctx)
+		retry, ok := errors.AsType[*retryError](err)
+		if !ok {
+			return nodes, err
+		}
+		if err := a.allowRetry(ctx, retry); err != nil {
+			return nil, err
+		}
+		if s.Ordinals != nil {
+			if err := l.StandBack(ctx, round); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// StandBack pauses for a random time that grows with the round, so that two rivals that have both
+// let go do not come back at once.
+func (l *Launcher) StandBack(ctx context.Context, round int) error {
+	return l.Fleet.Tasks.Pause(ctx, rand.N(20*time.Millisecond<<min(round, 6)))
+}
+
+func (l *Launcher) newStart(request Request) *start {
+	demand := l.demandOf(request.Worker)
+	demand.PerHost, demand.Same = request.PerHost, request.Same
+	request.Shape.ask(demand)
+	if request.leads() {
+		needPort(demand)
+	}
+	return &start{
+		Launcher: l,
+		Request:  request,
+		demand:   demand,
+		hosts:    l.candidates(demand),
+		batch:    fleet.NewToken(),
+		began:    time.Now(),
+		woken:    map[*fleet.Host]bool{},
+		history:  history{hosts: map[*fleet.Host]hostHistory{}},
+	}
+}
+
+// readInputsWhileDialing dials only if the files take long to read. A mistake in them shows
+// sooner than that, and so costs no login.
+func (s *start) readInputsWhileDialing(ctx context.Context) error {
+	dialed := make(chan struct{})
+	slow := time.AfterFunc(10*time.Millisecond, func() {
+		defer close(dialed)
+		if len(s.connected()) == 0 {
+			s.newSearch().dialFirst()
+		}
+	})
+	err := s.readInputs(ctx)
+	if !slow.Stop() {
+		<-dialed
+	}
+	if err == nil {
+		s.demand.Platforms = s.inputs.files.Platforms
+	}
+	return err
+}
+
+func (s *start) readInputs(ctx context.Context) error {
+	files, err := s.hasher.Pack(ctx, s.Worker)
+	if err != nil {
+		return cmp.Or(ctx.Err(), error(&InputError{err}))
+	}
+	if len(files.LeftOut) > 0 {
+		s.Fleet.Log.WarnContext(ctx, "sockets, pipes and devices are not sent: "+fleet.Abridge(files.LeftOut))
+	}
+	secrets, err := shipment.Secrets(s.Worker.Secrets)
+	if err != nil {
+		return &InputError{err}
+	}
+	s.inputs = inputs{files, secrets}
+	return nil
+}
+
+func (s *start) connected() []*fleet.Host {
+	return fleet.Where(s.hosts, func(h *fleet.Host) bool { return h.State().Connected })
+}
+
+// look says how long this start waits for nvidia-smi.
+func (s *start) look() wire.LookArgs {
+	if s.demand.Want.GPU > 0 || s.demand.Want.Exclusive || s.demand.GPU > 0 {
+		return wire.LookArgs{GPUWait: wire.GPUStudy}
+	}
+	return wire.LookArgs{GPUWait: wire.GPUGlance, AnyReading: true}
+}

@@ -1,0 +1,168 @@
+package lease
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pool/pool/internal/workerkey"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+)
+
+// renewal is a holder's work on one host. Each has a goroutine of its own, so that a silent host
+// costs no other its leases. The holder's lock guards it.
+type renewal struct {
+	host *fleet.Host
+	// lease is the shortest that has been met on the host, or zero.
+	lease time.Duration
+	// starts counts the starts under way.
+	starts int
+	// nodes holds, by token, those that have not been seen to end.
+	nodes map[string]heldNode
+	// due cuts short the wait for the next renewal.
+	due chan struct{}
+}
+
+type heldNode struct {
+	lease time.Duration
+	// seenAt is when the node was last known to live.
+	seenAt time.Time
+}
+
+func (r *renewal) renewNow() {
+	select {
+	case r.due <- struct{}{}:
+	default:
+	}
+}
+
+// renewalOn returns the host's renewal, made if need be, and frequent enough for the lease.
+// It needs the lock.
+func (h *Holder) renewalOn(host *fleet.Host, lease time.Duration) *renewal {
+	h.hasHeld = true
+	r := h.renewals[host]
+	switch {
+	case r == nil:
+		r = &renewal{host: host, lease: lease, nodes: map[string]heldNode{}, due: make(chan struct{}, 1)}
+		h.renewals[host] = r
+		h.fleet.Tasks.Go(func(ctx context.Context) { h.keepRenewing(ctx, r) })
+	case lease > 0 && (r.lease == 0 || lease < r.lease):
+		r.lease = lease
+		r.renewNow()
+	}
+	return r
+}
+
+func (h *Holder) keepRenewing(ctx context.Context, r *renewal) {
+	renewedAt := time.Now()
+	failing := false
+	for {
+		unshown := h.holdShown(r)
+		if !failing {
+			h.askAfter(ctx, r, unshown)
+		}
+		interval, needed := h.review(r, renewedAt)
+		if !needed {
+			return
+		}
+		if failing {
+			interval = min(interval, fleet.RetryEvery)
+		}
+		if !wait.For(ctx, r.due, interval) {
+			return
+		}
+		err := h.renew(ctx, r.host)
+		if err == nil {
+			renewedAt = time.Now()
+		} else if !failing && ctx.Err() == nil {
+			h.fleet.Log.DebugContext(ctx, "cannot renew leases", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+func (h *Holder) renew(ctx context.Context, host *fleet.Host) error {
+	args := h.holdArgs()
+	if err := h.call(ctx, host, args); err != nil || args.Epoch == 0 {
+		return err
+	}
+	members := h.Members(fleet.LastSeen([]*fleet.Host{host}))
+	if !slices.ContainsFunc(members, func(n fleet.Node) bool { return n.Holder != h.ID }) {
+		return nil
+	}
+	// The call has adopted these nodes. Their leases may be too short to wait for the host to
+	// announce that.
+	_, err := host.Look(ctx, wire.LookArgs{})
+	return err
+}
+
+// holdShown holds the nodes that the host shows as the holder's, and lets go of those that it
+// shows as another's. It returns the held nodes that the host does not show.
+func (h *Holder) holdShown(r *renewal) (unshown []fleet.Handle) {
+	state := r.host.State()
+	if !state.Connected {
+		return nil
+	}
+	holderOf := map[string]string{}
+	for i := range state.Snapshot.Claims {
+		claim := &state.Snapshot.Claims[i]
+		holderOf[claim.Token] = claim.Holder
+		if claim.Mine && claim.Holder == h.ID && claim.Committed() {
+			h.Hold(fleet.Node{Node: *claim, Host: r.host})
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for token := range r.nodes {
+		holder, shown := holderOf[token]
+		switch {
+		case !shown:
+			unshown = append(unshown, fleet.Handle{Host: r.host, Ref: wire.Ref{Token: token}})
+		case holder != h.ID:
+			delete(r.nodes, token)
+		}
+	}
+	return unshown
+}
+
+// askAfter lets go of the nodes that have ended. That a snapshot lacks a node does not show that:
+// its claim may have been deleted, and its supervisor be about to write it again.
+func (h *Holder) askAfter(ctx context.Context, r *renewal, unshown []fleet.Handle) {
+	h.mu.Lock()
+	// The question may have to wait for the ledger's lock, and the next renewal must not.
+	ctx, cancel := context.WithTimeout(ctx, r.lease/4)
+	h.mu.Unlock()
+	defer cancel()
+	for i, found := range fleet.Find(ctx, unshown, wire.Now) {
+		switch {
+		case found.Node.End != nil:
+			h.mu.Lock()
+			delete(r.nodes, unshown[i].Ref.Token)
+			h.mu.Unlock()
+		case found.Err == nil:
+			h.Hold(found.Node)
+		}
+	}
+}
+
+// review says how soon to renew again, and ends the renewal when nothing on its host needs it.
+func (h *Holder) review(r *renewal, renewedAt time.Time) (interval time.Duration, needed bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	// A node that nothing has been heard of for twice its lease has long stopped itself.
+	maps.DeleteFunc(r.nodes, func(_ string, node heldNode) bool {
+		return time.Since(node.seenAt) > 2*node.lease+r.host.Target.Timeout
+	})
+	// A start whose outcome is unknown may have left a node that has never been seen.
+	unsure := !r.host.State().Connected && time.Since(renewedAt) < r.lease
+	adopted := h.epoch > 0
+	needed = h.Err() == nil && (len(r.nodes) > 0 || r.starts > 0 || unsure || adopted)
+	if !needed {
+		delete(h.renewals, r.host)
+	}
+	return wire.RenewEvery(cmp.Or(r.lease, workerkey.DefaultLease)), needed
+}

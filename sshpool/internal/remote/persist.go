@@ -1,0 +1,49 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wait"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/transport"
+)
+
+// Forever as an outage is ridden out until the context ends.
+const Forever = time.Duration(math.MaxInt64)
+
+// Retries is the backoff between tries at a host that is out of reach.
+func Retries() wait.Backoff {
+	return wait.Backoff{First: 20 * time.Millisecond, Most: 2 * time.Second}
+}
+
+// Persist is Call, repeated through an outage of up to the given length.
+func Persist[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, takes, outage time.Duration) (R, error) {
+	var since time.Time
+	warned := false
+	retries := Retries()
+	for {
+		reply, err := Call(ctx, h, method, args, takes)
+		if err == nil && warned {
+			h.shared.Log.InfoContext(ctx, h.Name()+": connected again")
+		}
+		if err == nil || IsAnswer(err) || errors.Is(err, transport.ErrClosed) || ctx.Err() != nil {
+			return reply, err
+		}
+		if since.IsZero() {
+			since = time.Now()
+		}
+		if time.Since(since) >= outage {
+			return reply, err
+		}
+		if !warned && outage > h.Target.Timeout && time.Since(since) > time.Second {
+			warned = true
+			h.shared.Log.WarnContext(ctx, err.Error()+"; trying again")
+		}
+		if err := h.shared.Tasks.Pause(ctx, retries.Next()); err != nil {
+			return reply, &Error{Host: h.Name(), Err: err}
+		}
+	}
+}
