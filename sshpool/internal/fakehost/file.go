@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // file is an open file or folder.
 type file struct {
 	owner  *Process
-	name   string
+	path   string
 	node   *inode
 	offset int64
 }
@@ -50,6 +51,7 @@ func (f *file) Read(p []byte) (int, error) {
 }
 
 func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
+	f.owner.Host.lab.OnWrite(f.path, p)
 	err = f.call(func() error {
 		if err := f.resize(max(int(offset)+len(p), len(f.node.data))); err != nil {
 			return err
@@ -83,7 +85,7 @@ func (f *file) Truncate(size int64) error { return f.call(func() error { return 
 
 func (f *file) Stat() (info fs.FileInfo, err error) {
 	err = f.call(func() error {
-		info = f.node.info(f.name)
+		info = f.node.info(filepath.Base(f.path))
 		return nil
 	})
 	return info, err

@@ -5,7 +5,6 @@ package fakehost
 import (
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -72,7 +71,7 @@ func (f files) create(at place, mode fs.FileMode) (*inode, error) {
 }
 
 func (f files) OpenFile(path string, flag int, mode fs.FileMode) (disk.File, error) {
-	opened := &file{owner: f.Process, name: filepath.Base(path)}
+	opened := &file{owner: f.Process, path: path}
 	err := f.at("open", path, func(at place) (err error) {
 		opened.node = at.node
 		switch {

@@ -46,7 +46,7 @@ type inode struct {
 }
 
 func newFolder(uid int, number uint64) *inode {
-	return &inode{number: number, uid: uid, mode: fs.ModeDir | 0o755, entries: map[string]*inode{}, syncedEntries: map[string]*inode{}}
+	return &inode{number: number, uid: uid, mode: fs.ModeDir | 0o755, entries: map[string]*inode{}, syncedEntries: map[string]*inode{}, dirty: true}
 }
 
 // link adds an entry to a folder, or with nil removes it.

@@ -25,6 +25,8 @@ type Lab struct {
 	// an agent or a supervisor sends.
 	OnStart  func(p *Process)
 	OnSignal func(from, to *Process, signal syscall.Signal)
+	// OnWrite is told of all that is written to a file.
+	OnWrite func(path string, data []byte)
 
 	hosts   map[string]*Host
 	running sync.WaitGroup
@@ -46,6 +48,7 @@ func Run(t *testing.T, test func(t *testing.T, lab *Lab)) {
 			Programs: builtins(),
 			OnStart:  func(*Process) {},
 			OnSignal: func(_, _ *Process, _ syscall.Signal) {},
+			OnWrite:  func(string, []byte) {},
 			hosts:    map[string]*Host{},
 		}
 		t.Cleanup(func() {
@@ -62,7 +65,10 @@ func Run(t *testing.T, test func(t *testing.T, lab *Lab)) {
 
 // Add boots a host.
 func (l *Lab) Add(name string) *Host {
-	h := &Host{Name: name, lab: l, root: newFolder(0, 1), inodes: 1}
+	h := &Host{Name: name, lab: l, root: newFolder(0, 1), inodes: 3}
+	h.root.entries["var"] = newFolder(0, 2)
+	h.root.entries["var"].entries["tmp"] = newFolder(0, 3)
+	h.root.forget(func() bool { return true })
 	h.latency.Store(int64(defaultExecTime))
 	h.PowerOn()
 	l.hosts[name] = h

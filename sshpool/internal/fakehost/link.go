@@ -27,6 +27,7 @@ type Link struct {
 	lab *Lab
 
 	mu       sync.Mutex
+	dropped  bool
 	silent   map[*Host]bool
 	sessions map[*conn]*Host
 	logins   map[*Host]int
@@ -53,7 +54,7 @@ func (l *Link) Open(ctx context.Context, opening remote.Opening) (transport.Stre
 	defer l.mu.Unlock()
 	host.mu.Lock()
 	defer host.mu.Unlock()
-	if !host.on {
+	if !host.on || l.dropped {
 		return nil, &transport.Error{Step: transport.StepConnect, Err: syscall.ECONNREFUSED}
 	}
 	user := cmp.Or(opening.Target.User, "ann")
@@ -92,6 +93,17 @@ func (l *Link) Silent(host *Host) bool {
 // Cut breaks the connections to a host, and loses what is on its way. New ones can be made.
 func (l *Link) Cut(host *Host) {
 	l.each(host, func(f *flow) { f.packets, f.ended = nil, true })
+}
+
+// Drop cuts every connection for good, as when the master is killed.
+func (l *Link) Drop() {
+	l.mu.Lock()
+	l.dropped = true
+	l.mu.Unlock()
+	for _, host := range l.lab.hosts {
+		l.Cut(host)
+		l.Mend(host)
+	}
 }
 
 // Silence lets nothing through to or from a host, until Mend delivers all that was held up.

@@ -101,6 +101,19 @@ func (l *Ledger) syncUpward(path string) error {
 	return l.syncPath(path)
 }
 
+// SyncStateDir syncs the folders above state_dir that this account may have made it in. Writes sync
+// only as far as state_dir, so this is done once before them.
+func (l *Ledger) SyncStateDir() {
+	for dir := filepath.Clean(l.StateDir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		info, err := l.fsys.Stat(dir)
+		if err != nil || int(disk.Inode(info).Uid) != l.sys.UID {
+			return
+		}
+		// A folder that cannot be read is not one that this account has written to.
+		_ = l.syncPath(filepath.Dir(dir))
+	}
+}
+
 func (l *Ledger) syncPath(path string) error {
 	file, err := disk.Open(l.fsys, path)
 	if err != nil {

@@ -44,12 +44,15 @@ type View struct {
 
 	// litter is this account's files that no longer count.
 	litter []string
+	// loneTickets has the path of each of its tickets that has no claim, by token.
+	loneTickets map[string]string
 }
 
 // DeadNode names a node of this boot or an earlier one.
 type DeadNode struct{ Boot, Token string }
 
 // Missing names a node that holds a share by its supervisor's pid, and a queued one by its token.
+// The latter may have ended, and left only its ticket.
 type Missing struct {
 	UID, PID int
 	Token    string
@@ -70,16 +73,21 @@ func (l *Ledger) Read() View { return l.read(0) }
 // ReadAhead is Read for a queued node, and may leave out those that queue behind it.
 func (l *Ledger) ReadAhead(queued record.Claim) View { return l.read(queued.Since) }
 
-// Tidy removes the lapsed reservations and the stale tickets that a view has found. The caller
-// has held the lock since it read the view.
-func (l *Ledger) Tidy(view View) {
+// Tidy removes the lapsed reservations that a view has found, and the tickets of the missing nodes
+// that are not among the live tokens. The caller has held the lock since it read the view.
+func (l *Ledger) Tidy(view View, live map[string]bool) {
 	for _, path := range view.litter {
 		_ = l.fsys.Remove(path)
+	}
+	for token, path := range view.loneTickets {
+		if !live[token] {
+			_ = l.fsys.Remove(path)
+		}
 	}
 }
 
 func (l *Ledger) read(until time.Duration) View {
-	r := reading{Ledger: l, until: until}
+	r := reading{View: View{loneTickets: map[string]string{}}, Ledger: l, until: until}
 	uids, err := l.accounts()
 	if err != nil {
 		r.Trouble = err.Error()
@@ -173,7 +181,7 @@ func (r *reading) account(uid int) error {
 	for _, t := range tickets {
 		if uid == r.sys.UID && !claimed[t.token] {
 			r.Missing = append(r.Missing, Missing{UID: uid, Token: t.token})
-			r.litter = append(r.litter, filepath.Join(folder, ticketsFolder, t.name))
+			r.loneTickets[t.token] = filepath.Join(folder, ticketsFolder, t.name)
 		}
 	}
 	return err

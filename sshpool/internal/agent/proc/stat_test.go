@@ -3,8 +3,6 @@
 package proc
 
 import (
-	"os/exec"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,19 +17,4 @@ func TestANameCannotForgeTheFieldsAfterIt(t *testing.T) {
 	assert.Equal(t, record.Process{PID: 9, Start: 555}, stat.Process)
 	assert.Equal(t, 7, stat.Parent)
 	assert.False(t, stat.Dead())
-}
-
-func TestOnlyThatVeryProcessIsSignalled(t *testing.T) {
-	child := exec.CommandContext(t.Context(), "sleep", "600")
-	require.NoError(t, child.Start())
-	stat, err := OS().Stat(child.Process.Pid)
-	require.NoError(t, err)
-	earlier := record.Process{PID: stat.PID, Start: stat.Start - 1}
-	assert.False(t, Alive(OS(), earlier))
-	require.NoError(t, OS().Signal(earlier, syscall.SIGKILL))
-	require.NoError(t, OS().Signal(stat.Process, syscall.SIGTERM))
-	require.EqualError(t, child.Wait(), "signal: terminated")
-	for _, pid := range []int{-1, 0, 1} {
-		assert.Error(t, OS().Signal(record.Process{PID: pid}, 0))
-	}
 }

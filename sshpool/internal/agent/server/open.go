@@ -33,6 +33,7 @@ func (s *server) open(ctx context.Context, stream net.Conn, args wire.OpenArgs) 
 		return err
 	}
 	if !noted {
+		s.ledger.SyncStateDir()
 		s.takeOver(ctx)
 	}
 	s.work.Go(func() {

@@ -25,10 +25,10 @@ type restoring struct {
 	since time.Time
 }
 
-func (r *restoring) worthWaiting(missing []ledger.Missing) bool {
+func (r *restoring) worthWaiting(missing bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(missing) == 0 {
+	if !missing {
 		r.since = time.Time{}
 		return false
 	}
@@ -40,21 +40,27 @@ func (r *restoring) worthWaiting(missing []ledger.Missing) bool {
 // their supervisors a moment to write them again. After that the view's Trouble admits nothing.
 func (s *server) withClaims(ctx context.Context, patience time.Duration, do func(ledger.View) error) error {
 	for backoff := (wait.Backoff{First: 10 * time.Millisecond, Most: 200 * time.Millisecond}); ; {
-		var missing []ledger.Missing
+		var links []control.Link
+		again := false
 		err := s.ledger.Locked(patience, func() error {
 			view := s.ledger.Read()
-			s.ledger.Tidy(view)
-			if s.restoring.worthWaiting(view.Missing) && s.ledger.Unwritable() == "" {
-				missing = view.Missing
+			links = s.linksTo(view.Missing)
+			live := map[string]bool{}
+			for _, link := range links {
+				live[link.Token] = true
+			}
+			s.ledger.Tidy(view, live)
+			holdsShare := func(node ledger.Missing) bool { return node.PID > 0 }
+			again = s.restoring.worthWaiting(len(links) > 0 || slices.ContainsFunc(view.Missing, holdsShare)) && s.ledger.Unwritable() == ""
+			if again {
 				return nil
 			}
 			return do(view)
 		})
-		if missing == nil {
+		if !again {
 			return err
 		}
 		limited, cancel := context.WithTimeout(ctx, time.Second)
-		links := s.linksTo(missing)
 		each(len(links), 16, func(i int) { _ = links[i].Restore(limited) })
 		cancel()
 		if !backoff.Pause(ctx) {

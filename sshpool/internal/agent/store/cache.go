@@ -57,6 +57,7 @@ func (c Cache) Keep(ctx context.Context, batch string, files []wire.File) {
 			continue
 		}
 		_ = disk.WriteFile(c.fsys, stamp, nil, 0o600)
+		_ = c.fsys.Touch(stamp, time.Now())
 		for _, file := range files {
 			if file.Mode.IsRegular() {
 				_ = c.fsys.Touch(c.path(file.Blob), time.Now())

@@ -4,11 +4,15 @@ package store
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -46,4 +50,27 @@ func TestTheCacheShedsWhatWasUsedLongestAgoButNothingInUse(t *testing.T) {
 	assert.FileExists(t, cache.path(blobs[1]))
 	cache.Trim(maxCache)
 	assert.Equal(t, blobs[:2], cache.Missing(slices.Clone(blobs)))
+}
+
+func TestAQueuedNodesFilesOutlastTrimming(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache, kept, other := CacheIn(disk.OS(), t.TempDir()), blobOf("kept"), blobOf("other")
+		require.NoError(t, errors.Join(cache.Put(kept, strings.NewReader("kept"), nil), cache.Put(other, strings.NewReader("other"), nil)))
+		require.Empty(t, cache.Missing([]wire.Blob{kept, other}))
+		go cache.Keep(t.Context(), "batch", []wire.File{{Blob: kept}})
+
+		time.Sleep(time.Hour + time.Second)
+		cache.Trim(maxCache)
+		assert.Equal(t, []wire.Blob{other}, cache.Missing([]wire.Blob{kept, other}))
+	})
+}
+
+func TestNothingIsCopiedThroughALinkOrOutOfTheWorkFolder(t *testing.T) {
+	cache, blob, outside := CacheIn(disk.OS(), t.TempDir()), blobOf("x"), t.TempDir()
+	require.NoError(t, cache.Put(blob, strings.NewReader("x"), nil))
+	link := wire.File{Path: "a", Mode: fs.ModeSymlink, Link: outside}
+	for _, files := range [][]wire.File{{link, {Path: "a/x", Blob: blob}}, {link, {Path: "a", Mode: fs.ModeDir}}, {{Path: "../x", Blob: blob}}} {
+		assert.Error(t, cache.Fill(t.Context(), filepath.Join(t.TempDir(), "work"), files))
+	}
+	assert.Empty(t, disk.List(disk.OS(), outside))
 }
