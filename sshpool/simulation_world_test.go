@@ -1,0 +1,322 @@
+//go:build linux
+
+package sshpool_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool"
+	"github.com/pool/pool/sshpool/internal/fakehost"
+)
+
+const (
+	hostCPUs   = 4
+	hostMemory = 8 << 30
+	stateDir   = "/var/tmp"
+	sshTimeout = 2 * time.Second
+	shortLease = 4 * time.Second
+	groupName  = "group"
+	// oddText must reach each worker as it is, and secretText nothing but its file.
+	oddText    = "it's \"$(odd)\" `text`; *\n\xff"
+	secretText = "hush-7f3a"
+)
+
+// world is the lab of one episode, and all that is known to have happened in it.
+type world struct {
+	t     *testing.T
+	lab   *fakehost.Lab
+	ctx   context.Context //nolint:containedctx // It is the life of the episode.
+	began time.Time
+	hosts []*host
+	// Only the episode's own goroutine uses these.
+	random     *rand.Rand
+	masters    []*master
+	callOff    context.CancelFunc
+	shipped    string
+	secretFile string
+	pending    sync.WaitGroup
+
+	// mu guards the rest, and the notes in hosts, masters and works.
+	mu         sync.Mutex
+	works      map[string]*work
+	accepted   []*accepted
+	calls      map[*call]bool
+	unmended   int
+	counts     map[string]int
+	transcript []string
+	broken     []string
+}
+
+// host is a fake host with the faults that it has had.
+type host struct {
+	*fakehost.Host
+	bystanders []*fakehost.Process
+	// had gives the time until which each kind of fault has lasted.
+	had map[string]time.Time
+	// marks has each account's mark as far as that is certain.
+	marks map[string]*mark
+}
+
+type mark struct {
+	set bool
+	// changing counts the calls that may yet arrive, and changedAt is when the last one returned.
+	changing  int
+	unsure    bool
+	changedAt time.Time
+}
+
+type master struct {
+	name, user string
+	pool       *sshpool.Pool
+	link       *fakehost.Link
+	killed     bool
+	// silentSince is zero for a host that it can reach, and silentUntil is when that last ended.
+	silentSince, silentUntil map[*host]time.Time
+	warnings                 []string
+}
+
+// work is one start, run or group.
+type work struct {
+	name    string
+	master  *master
+	worker  deploy.Worker
+	options sshpool.StartOptions
+	// runs has each execution of its command.
+	runs []*execution
+	// undoneAt is when its start failed in a way that must leave nothing.
+	undoneAt time.Time
+}
+
+type execution struct {
+	process *fakehost.Process
+	began   time.Time
+	// finished is set if it came to the end of its program.
+	finished bool
+}
+
+// accepted is a node that a start has returned.
+type accepted struct {
+	elastic.Node
+	work *work
+	host *host
+	at   time.Time
+}
+
+// call is an operation under way.
+type call struct {
+	what     string
+	deadline time.Time
+}
+
+func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
+	w := &world{t: t, lab: lab, began: time.Now(), random: random, works: map[string]*work{}, calls: map[*call]bool{}, counts: map[string]int{}}
+	w.ctx, w.callOff = context.WithCancel(context.Background())
+	dir := t.TempDir()
+	w.shipped, w.secretFile = filepath.Join(dir, "shipped"), filepath.Join(dir, "secret")
+	w.must(errors.Join(os.WriteFile(w.shipped, []byte("shipped"), 0o600), os.WriteFile(w.secretFile, []byte(secretText), 0o600)), "write")
+
+	lab.Programs["work"] = w.runWork
+	lab.OnStart, lab.OnSignal, lab.OnWrite = w.checkStart, w.checkSignal, w.checkWrite
+	for _, name := range []string{"a", "b", "c"}[:1+random.IntN(3)] {
+		h := &host{Host: lab.Add(name), had: map[string]time.Time{}, marks: map[string]*mark{"ann": {}, "bob": {}}}
+		h.addBystanders()
+		w.hosts = append(w.hosts, h)
+	}
+	w.masters = []*master{w.newMaster("ann"), w.newMaster("ann"), w.newMaster("bob")}
+	return w
+}
+
+// addBystanders takes the first pids of a boot, which nodes had in the one before.
+func (h *host) addBystanders() {
+	h.bystanders = nil
+	for range 6 {
+		h.bystanders = append(h.bystanders, h.Login("ann"))
+	}
+}
+
+// configOf declares hosts of hostCPUs and two GPUs.
+func configOf(user string, names ...string) sshpool.Config {
+	config := sshpool.Config{Owner: user, SSH: sshpool.SSH{User: user, Timeout: sshTimeout}}
+	for _, name := range names {
+		config.Hosts = append(config.Hosts, sshpool.Host{Name: name, CPU: hostCPUs, Memory: hostMemory, Scratch: 1 << 30, GPUs: []string{"0", "1"}})
+	}
+	return config
+}
+
+func (w *world) newMaster(user string) *master {
+	m := &master{
+		name:        fmt.Sprint(user, w.count("masters")),
+		user:        user,
+		link:        w.lab.NewLink(),
+		silentSince: map[*host]time.Time{},
+		silentUntil: map[*host]time.Time{},
+	}
+	config := configOf(user, w.hostNames()...)
+	config.Placement = pick(w, sshpool.Pack, sshpool.Spread, sshpool.Ordered)
+	config.Logger = warningsTo(func(text string) {
+		w.say("%s warns: %s", m.name, text)
+		w.note(func() { m.warnings = append(m.warnings, text) })
+	})
+	m.pool = sshpool.NewThrough(config, m.link)
+	return m
+}
+
+// warningsTo is a logger that passes on the text of each warning.
+func warningsTo(take func(string)) *slog.Logger {
+	return slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
+		Level: slog.LevelWarn,
+		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+			if attr.Key == slog.MessageKey {
+				take(attr.Value.String())
+			}
+			return attr
+		},
+	}))
+}
+
+func (w *world) hostNames() (names []string) {
+	for _, h := range w.hosts {
+		names = append(names, h.Name)
+	}
+	return names
+}
+
+func (w *world) host(name string) *host {
+	return w.hosts[slices.IndexFunc(w.hosts, func(h *host) bool { return h.Name == name })]
+}
+
+// runWork is the one worker: work NAME DURATION EXIT HABIT TEXT. It prints linesOfWork lines as it goes.
+func (w *world) runWork(p *fakehost.Process) int {
+	duration, _ := time.ParseDuration(p.Args[2])
+	switch p.Args[4] {
+	case "stubborn":
+		p.IgnoreTerm()
+	case "daemon":
+		p.Fork(func(parent *fakehost.Process) int {
+			parent.Fork(func(daemon *fakehost.Process) int {
+				daemon.Sleep(time.Minute)
+				return 0
+			})
+			return 0
+		})
+	}
+	for line := range linesOfWork {
+		fmt.Fprintln(p.Stdout, line)
+		if !p.Sleep(duration / linesOfWork) {
+			return 1
+		}
+	}
+	w.note(func() {
+		for _, run := range w.works[p.Args[1]].runs {
+			run.finished = run.finished || run.process == p
+		}
+	})
+	code, _ := strconv.Atoi(p.Args[3])
+	return code
+}
+
+const linesOfWork = 3
+
+// workers lists the live processes of all nodes, but for their supervisors.
+func (w *world) workers() (all []*fakehost.Process) {
+	for _, h := range w.hosts {
+		all = append(all, h.workers()...)
+	}
+	return all
+}
+
+func (h *host) workers() []*fakehost.Process {
+	return slices.DeleteFunc(h.Processes(), func(p *fakehost.Process) bool { return p.Role != fakehost.Worker })
+}
+
+// folderOf tells a process's node from every other, which its id does not: ids recur.
+func folderOf(p *fakehost.Process) string { return p.Getenv("POOL_WORK_DIR") }
+
+func (w *world) note(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+}
+
+func (w *world) count(name string) (n int) {
+	w.note(func() {
+		w.counts[name]++
+		n = w.counts[name]
+	})
+	return n
+}
+
+func (w *world) say(format string, args ...any) {
+	line := fmt.Sprintf("%9.4f ", time.Since(w.began).Seconds()) + fmt.Sprintf(format, args...)
+	w.note(func() { w.transcript = append(w.transcript, line) })
+}
+
+// breach notes that a promise was broken, which ends the episode.
+func (w *world) breach(promise, format string, args ...any) {
+	line := fmt.Sprintf("BROKEN at %.4f, %s: ", time.Since(w.began).Seconds(), promise) + fmt.Sprintf(format, args...)
+	w.note(func() { w.broken = append(w.broken, line) })
+}
+
+func (w *world) must(err error, what string) {
+	if err != nil {
+		w.breach("a mended lab works", "%s: %v", what, err)
+	}
+}
+
+func (w *world) sound() (ok bool) {
+	w.note(func() { ok = len(w.broken) == 0 })
+	return ok
+}
+
+func (w *world) mended() (ok bool) {
+	w.note(func() { ok = w.unmended == 0 })
+	return ok
+}
+
+func (w *world) idle() (ok bool) {
+	w.note(func() { ok = len(w.calls) == 0 })
+	return ok
+}
+
+// suffered reports whether a host has had any of those faults since a time, or any fault if none is named.
+func (w *world) suffered(h *host, since time.Time, kinds ...string) (yes bool) {
+	w.note(func() {
+		for kind, until := range h.had {
+			yes = yes || (!until.Before(since) && (kinds == nil || slices.Contains(kinds, kind)))
+		}
+	})
+	return yes
+}
+
+// troubled reports whether anything has come between a master and a host since a time.
+func (w *world) troubled(m *master, h *host, since time.Time) bool {
+	return w.cutOff(m, h, since) || w.suffered(h, since)
+}
+
+func (w *world) cutOff(m *master, h *host, since time.Time) (yes bool) {
+	w.note(func() { yes = m.killed || !m.silentSince[h].IsZero() || m.silentUntil[h].After(since) })
+	return yes
+}
+
+func describe(nodes []elastic.Node) string {
+	var words []string
+	for _, n := range nodes {
+		words = append(words, strings.Join(strings.Fields(fmt.Sprintf("%s %s %s %s %s", n.ID, n.Worker, n.State, n.Cause, n.Reason)), " "))
+	}
+	return "[" + strings.Join(words, ", ") + "]"
+}
