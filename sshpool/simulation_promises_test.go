@@ -152,13 +152,14 @@ func (w *world) checkStart(p *fakehost.Process) {
 	}
 }
 
-// warned reports whether a master has said that a worker which had run is run again. It cannot know
-// of one whose status was lost.
+// warned reports whether a master has said that a worker which had run is run again.
 func (w *world) warned(job *work, earlier *execution) (yes bool) {
 	w.note(func() {
-		yes = slices.ContainsFunc(job.master.warnings, func(text string) bool { return strings.Contains(text, job.name+" ") })
+		yes = slices.ContainsFunc(job.master.warnings, func(text string) bool {
+			return strings.Contains(text, earlier.process.Getenv("POOL_NODE_ID")) || strings.Contains(text, "perhaps a node on") || strings.Contains(text, " more had begun")
+		})
 	})
-	return yes || w.suffered(w.host(earlier.process.Host.Name), earlier.began, powerCut, killedSupervisor)
+	return yes
 }
 
 func (w *world) checkSignal(from, to *fakehost.Process, signal syscall.Signal) {

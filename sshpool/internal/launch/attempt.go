@@ -31,6 +31,8 @@ type part struct {
 	nodes []record.Node
 	// mayHold is the most that the host may have of this part.
 	mayHold holding
+	// unanswered is set once a commit has got no reply, and so may still be at work.
+	unanswered bool
 }
 
 type holding int

@@ -126,6 +126,7 @@ func (a *attempt) send(ctx context.Context, p *part, args wire.CommitArgs) error
 		p.mayHold = workers
 	}
 	if remote.IsLost(err) {
+		p.unanswered = true
 		a.Fleet.Log.DebugContext(ctx, "the reply to a start was lost; asking again", "error", err)
 		if args.Reserve != nil {
 			again := *args.Reserve

@@ -85,7 +85,7 @@ func (a *attempt) abort(ctx context.Context, p *part) error {
 	if p.mayHold == workers {
 		outage = remote.Forever
 	}
-	args := wire.AbortArgs{Tokens: p.tokens()}
+	args := wire.AbortArgs{Tokens: p.tokens(), Unanswered: p.unanswered}
 	if !a.undoAdopted {
 		args.Holder = a.Holder.ID
 	}

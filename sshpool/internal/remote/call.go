@@ -59,14 +59,16 @@ func converse[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], 
 		if carrier, ok := any(reply).(interface{ Latest() wire.Snapshot }); ok && err == nil {
 			h.note(c, carrier.Latest())
 		}
-		handed := false
-		select {
-		case results <- result{stream, reply, err}:
-			handed = keep
-		case <-ctx.Done():
+		if err == nil && !keep {
+			c.reuse(stream)
+			stream.Conn = nil
 		}
-		if stream != nil && !handed {
-			wire.Abandon(stream)
+		select {
+		case results <- result{stream.Conn, reply, err}:
+		case <-ctx.Done():
+			if stream.Conn != nil {
+				wire.Abandon(stream.Conn)
+			}
 		}
 	})
 	if !started {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,7 +30,10 @@ type conn struct {
 	// why is the first reason for which the connection was dropped.
 	why atomic.Pointer[error]
 
-	changes  net.Conn
+	// idle has streams whose last call was answered. To use one again spares describing its types.
+	idle chan wire.Stream
+
+	changes  *wire.Codec
 	look     wire.LookArgs
 	openedAt time.Time
 	first    wire.Snapshot
@@ -75,6 +77,7 @@ func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
 		timeout:  h.Target.Timeout,
 		look:     look,
 		openedAt: began,
+		idle:     make(chan wire.Stream, 4),
 	}
 	if c.session, err = yamux.Client(c.link, wire.Muxing()); err != nil {
 		return nil, errors.Join(err, stream.Close())
@@ -106,9 +109,9 @@ func (c *conn) awaitFirst(ctx context.Context) error {
 			c.drop(errors.New("the host sends garbage"))
 		}
 	})
-	c.changes = stream
+	c.changes = wire.NewCodec(stream, nil)
 	_ = stream.SetDeadline(deadline)
-	c.first, err = wire.ReceiveReply[wire.Snapshot](stream)
+	c.first, err = wire.ReceiveReply[wire.Snapshot](c.changes)
 	return errors.Join(err, stream.SetDeadline(time.Time{}))
 }
 
@@ -163,18 +166,13 @@ func (c *conn) explain(err error) error {
 func (c *conn) follow(ctx context.Context, changed func(wire.Snapshot)) error {
 	defer c.guards.Wait()
 	for ctx.Err() == nil {
-		word, value, err := wire.Receive(c.changes)
-		if err == nil && word == wire.Changed {
-			var shot wire.Snapshot
-			if shot, err = wire.Decode[wire.Snapshot](value); err == nil {
-				changed(shot)
-			}
-		}
+		shot, err := wire.ReceiveReply[wire.Snapshot](c.changes)
 		if err != nil {
 			err = c.explain(err)
 			c.drop(err)
 			return err
 		}
+		changed(shot)
 	}
 	c.drop(transport.ErrClosed)
 	return transport.ErrClosed
@@ -183,31 +181,42 @@ func (c *conn) follow(ctx context.Context, changed func(wire.Snapshot)) error {
 // lockAllowance is what any call may spend waiting for the ledger's lock.
 const lockAllowance = 10 * time.Second
 
-// request sends a call on a stream of its own, whose deadline allows for the time that it takes.
-func request[A, R any](c *conn, method wire.Method[A, R], args A, takes time.Duration) (net.Conn, error) {
-	stream, err := c.session.OpenStream()
-	if err != nil {
-		return nil, err
+// request sends a call on a stream that it has to itself, whose deadline allows for the time that it takes.
+func request[A, R any](c *conn, method wire.Method[A, R], args A, takes time.Duration) (stream wire.Stream, err error) {
+	select {
+	case stream = <-c.idle:
+	default:
+		opened, err := c.session.OpenStream()
+		if err != nil {
+			return stream, err
+		}
+		stream = wire.NewStream(opened)
 	}
-	_ = stream.SetDeadline(time.Now().Add(c.timeout + lockAllowance + takes))
-	if err := wire.Send(stream, string(method), args); err != nil {
-		_ = stream.Close()
-		return nil, err
+	_ = stream.Conn.SetDeadline(time.Now().Add(c.timeout + lockAllowance + takes))
+	if err = stream.Send(string(method), args); err != nil {
+		_ = stream.Conn.Close()
 	}
-	return stream, nil
+	return stream, err
 }
 
 // exchange returns the stream too, open and without a deadline, unless it fails.
-func exchange[A, R any](c *conn, method wire.Method[A, R], args A, takes time.Duration) (net.Conn, R, error) {
-	var reply R
-	stream, err := request(c, method, args, takes)
-	if err != nil {
-		return nil, reply, err
+func exchange[A, R any](c *conn, method wire.Method[A, R], args A, takes time.Duration) (stream wire.Stream, reply R, err error) {
+	if stream, err = request(c, method, args, takes); err != nil {
+		return wire.Stream{}, reply, err
 	}
-	if reply, err = wire.ReceiveReply[R](stream); err != nil {
-		_ = stream.Close()
-		return nil, reply, err
+	if reply, err = wire.ReceiveReply[R](stream.Codec); err != nil {
+		_ = stream.Conn.Close()
+		return wire.Stream{}, reply, err
 	}
-	_ = stream.SetDeadline(time.Time{})
+	_ = stream.Conn.SetDeadline(time.Time{})
 	return stream, reply, nil
+}
+
+// reuse takes back a stream whose call is over.
+func (c *conn) reuse(stream wire.Stream) {
+	select {
+	case c.idle <- stream:
+	default:
+		_ = stream.Conn.Close()
+	}
 }

@@ -76,17 +76,18 @@ func (h *Host) Put(ctx context.Context, blobs []wire.Blob, content io.ReadCloser
 
 func (h *Host) put(ctx context.Context, c *conn, blobs []wire.Blob, content io.ReadCloser) error {
 	defer content.Close()
-	stream, err := request(c, wire.Put, blobs, 0)
+	call, err := request(c, wire.Put, blobs, 0)
 	if err != nil {
 		return h.failure(c, err)
 	}
+	stream := call.Conn
 	_ = stream.SetDeadline(time.Time{})
 	// The agent answers early if it fails, and that ends the sending.
 	ctx, answered := context.WithCancel(ctx)
 	defer answered()
 	answer := make(chan error, 1)
 	go func() {
-		_, err := wire.ReceiveReply[wire.None](stream)
+		_, err := wire.ReceiveReply[wire.None](call.Codec)
 		answered()
 		answer <- err
 	}()
@@ -122,9 +123,9 @@ func (h *Host) Fetch(ctx context.Context, args wire.FetchArgs, take func(wire.Pi
 	}
 	defer wire.Abandon(stream)
 	defer context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })()
-	pieces := wire.NewPieceReader(bufio.NewReaderSize(paced{stream, ctx.Done()}, 64<<10))
+	pieces := wire.NewCodec(bufio.NewReaderSize(paced{stream, ctx.Done()}, 64<<10), nil)
 	for {
-		piece, err := pieces.Read()
+		piece, err := pieces.ReceivePiece()
 		switch {
 		case ctx.Err() != nil:
 			return &Error{Host: h.Name(), Err: ctx.Err()}

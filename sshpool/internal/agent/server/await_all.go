@@ -4,7 +4,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 
@@ -21,12 +20,7 @@ func (s *server) awaitAll(ctx context.Context, args wire.AwaitAllArgs) ([]wire.A
 			// The id led to no node of that pid, so only the full search can tell.
 			node, err = s.awaitNode(ctx, args.Refs[i], args.Until)
 		}
-		results[i].Node = node
-		if coded, ok := errors.AsType[*wire.Error](err); ok {
-			results[i].Failure = coded
-		} else if err != nil {
-			results[i].Failure = &wire.Error{Text: err.Error()}
-		}
+		results[i] = wire.AwaitResult{Node: node, Failure: wire.ErrorOf(err)}
 	}
 	return results, nil
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -21,7 +20,7 @@ func (s *server) missing(_ context.Context, blobs []wire.Blob) ([]wire.Blob, err
 	return store.CacheIn(s.sys.Disk, s.data).Missing(blobs), nil
 }
 
-func (s *server) put(_ context.Context, stream net.Conn, blobs []wire.Blob) error {
+func (s *server) put(_ context.Context, stream wire.Stream, blobs []wire.Blob) error {
 	cache := store.CacheIn(s.sys.Disk, s.data)
 	var incoming int64
 	for _, blob := range blobs {
@@ -31,15 +30,19 @@ func (s *server) put(_ context.Context, stream net.Conn, blobs []wire.Blob) erro
 	var err error
 	buffer := make([]byte, 256<<10)
 	for i := 0; i < len(blobs) && err == nil; i++ {
-		err = cache.Put(blobs[i], stream, buffer)
+		err = cache.Put(blobs[i], stream.Conn, buffer)
 	}
 	// The reply goes out at once, and the master then stops sending.
-	_ = wire.SendReply(stream, wire.None(false), withAdvice(err))
-	_, _ = io.Copy(io.Discard, stream)
+	if err != nil {
+		_ = stream.Fail(withAdvice(err))
+	} else {
+		_ = stream.Reply(wire.None(false))
+	}
+	_, _ = io.Copy(io.Discard, stream.Conn)
 	return nil
 }
 
-func (s *server) fetch(ctx context.Context, stream net.Conn, args wire.FetchArgs) error {
+func (s *server) fetch(ctx context.Context, stream wire.Stream, args wire.FetchArgs) error {
 	node, err := s.find(ctx, args.Ref)
 	if err != nil {
 		return err
@@ -53,19 +56,19 @@ func (s *server) fetch(ctx context.Context, stream net.Conn, args wire.FetchArgs
 	} else if err != nil {
 		return err
 	}
-	if err := wire.SendReply(stream, wire.None(false), nil); err != nil {
+	if err := stream.Reply(wire.None(false)); err != nil {
 		return err
 	}
 	go func() {
 		// A master that gives up closes its side, and reads no more.
-		_, _ = io.Copy(io.Discard, stream)
-		wire.Abandon(stream)
+		_, _ = io.Copy(io.Discard, stream.Conn)
+		wire.Abandon(stream.Conn)
 	}()
-	body := bufio.NewWriterSize(stream, 256<<10)
-	pieces, flushed := wire.NewPieceWriter(body), time.Now()
+	body := bufio.NewWriterSize(stream.Conn, 256<<10)
+	pieces, flushed := wire.NewCodec(nil, body), time.Now()
 	// An error here is the connection's, so there is nobody to tell of it.
 	_ = store.Send(path, args, func(piece wire.Piece) error {
-		err := pieces.Write(piece)
+		err := pieces.SendPiece(piece)
 		if err == nil && (piece.Kind == wire.PieceEnd || time.Since(flushed) > time.Second) {
 			err, flushed = body.Flush(), time.Now()
 		}

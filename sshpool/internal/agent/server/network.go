@@ -22,7 +22,7 @@ func (s *server) liveNode(ctx context.Context, ref wire.Ref) (record.Node, error
 	return node, err
 }
 
-func (s *server) dial(ctx context.Context, stream net.Conn, args wire.DialArgs) error {
+func (s *server) dial(ctx context.Context, stream wire.Stream, args wire.DialArgs) error {
 	node, err := s.liveNode(ctx, args.Ref)
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func (s *server) dial(ctx context.Context, stream net.Conn, args wire.DialArgs) 
 	return fmt.Errorf("nothing listens on port %d", port)
 }
 
-func (s *server) accept(ctx context.Context, stream net.Conn, ref wire.Ref) error {
+func (s *server) accept(ctx context.Context, stream wire.Stream, ref wire.Ref) error {
 	node, err := s.liveNode(ctx, ref)
 	if err != nil {
 		return err
@@ -51,17 +51,17 @@ func (s *server) accept(ctx context.Context, stream net.Conn, ref wire.Ref) erro
 		return err
 	}
 	if conn == nil {
-		return wire.SendReply(stream, false, nil)
+		return stream.Reply(false)
 	}
 	return join(ctx, stream, true, conn)
 }
 
 // join replies, and then makes the stream one with the connection.
-func join(ctx context.Context, stream net.Conn, reply any, conn net.Conn) error {
-	if err := wire.SendReply(stream, reply, nil); err != nil {
+func join(ctx context.Context, stream wire.Stream, reply any, conn net.Conn) error {
+	if err := stream.Reply(reply); err != nil {
 		return errors.Join(err, conn.Close())
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	wire.Splice(stream, conn)
+	wire.Splice(stream.Conn, conn)
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"path/filepath"
 	"strings"
 	"time"
@@ -18,11 +17,11 @@ import (
 )
 
 // open sets the server up, and sends the first snapshot on the stream that goes on to carry the changes.
-func (s *server) open(ctx context.Context, stream net.Conn, args wire.OpenArgs) error {
+func (s *server) open(ctx context.Context, stream *wire.Codec, args wire.OpenArgs) error {
 	// Heartbeats begin at once, as the first snapshot may have to wait for the GPUs or the lock.
 	go func() {
 		for wait.Pause(ctx, args.Heartbeat) {
-			_ = wire.Send(stream, wire.Heartbeat, wire.None(false))
+			_ = stream.Send(wire.Heartbeat, nil)
 		}
 	}()
 	if err := s.setUp(args.Site); err != nil {
@@ -41,7 +40,7 @@ func (s *server) open(ctx context.Context, stream net.Conn, args wire.OpenArgs) 
 		defer watcher.Close()
 		changed := watcher.Next()
 		first, _ := s.look(ctx, args.LookArgs)
-		if wire.SendReply(stream, first, nil) == nil {
+		if stream.Reply(first) == nil {
 			s.work.Go(func() { s.pruneHourly(ctx) })
 			s.pushChanges(ctx, stream, first, watcher, changed)
 		}

@@ -4,7 +4,6 @@ package server
 
 import (
 	"context"
-	"net"
 	"reflect"
 	"time"
 
@@ -27,7 +26,7 @@ const (
 )
 
 // pushChanges keeps the master's picture of the host current, so that a start needs no look first.
-func (s *server) pushChanges(ctx context.Context, stream net.Conn, sent wire.Snapshot, watcher *ledger.Watcher, changed <-chan struct{}) {
+func (s *server) pushChanges(ctx context.Context, stream *wire.Codec, sent wire.Snapshot, watcher *ledger.Watcher, changed <-chan struct{}) {
 	for {
 		claims := time.Duration(len(sent.Claims))
 		due := time.Now().Add(min(max(leastReread, claims*rereadPerClaim), mostReread))
@@ -46,7 +45,7 @@ func (s *server) pushChanges(ctx context.Context, stream net.Conn, sent wire.Sna
 		// Another call's snapshot may have shown the master something that has passed since.
 		known := next.Seq == sent.Seq+1 && sameNodes(next, sent)
 		sent = next
-		if !known && wire.Send(stream, wire.Changed, next) != nil {
+		if !known && stream.Reply(next) != nil {
 			return
 		}
 	}

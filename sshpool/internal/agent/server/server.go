@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,33 +65,35 @@ func Serve(ctx context.Context, sys *system.System, link io.ReadWriteCloser, arg
 }
 
 func (s *server) serve(ctx context.Context, session *yamux.Session, args wire.OpenArgs) {
-	first, err := session.Open()
+	conn, err := session.Open()
 	if err != nil {
 		return
 	}
+	first := wire.NewCodec(nil, conn)
 	if err := s.open(ctx, first, args); err != nil {
 		// The master hangs up once it has read why.
-		_ = wire.SendReply(first, nil, err)
-		_, _ = io.Copy(io.Discard, first)
+		_ = first.Fail(err)
+		_, _ = io.Copy(io.Discard, conn)
 		return
 	}
 	handlers := s.handlers()
 	for {
-		stream, err := session.Accept()
+		conn, err := session.Accept()
 		if err != nil {
 			return
 		}
 		s.work.Go(func() {
-			defer stream.Close()
-			name, args, err := wire.Receive(stream)
-			if handle := handlers[name]; err == nil && handle != nil {
-				handle(ctx, stream, args)
+			defer conn.Close()
+			for stream, more := wire.NewStream(conn), true; more; {
+				name, err := stream.Receive()
+				more = err == nil && handlers[name] != nil && handlers[name](ctx, stream)
 			}
 		})
 	}
 }
 
-type handler func(ctx context.Context, stream net.Conn, args []byte)
+// handler serves one call, and reports whether its stream can carry another.
+type handler func(ctx context.Context, stream wire.Stream) (reusable bool)
 
 func (s *server) handlers() map[string]handler {
 	all := map[string]handler{}
@@ -125,26 +126,34 @@ func (s *server) handlers() map[string]handler {
 
 // answer registers a call that is all said in its reply.
 func answer[A, R any](all map[string]handler, method wire.Method[A, R], do func(context.Context, A) (R, error)) {
-	converse(all, method, func(ctx context.Context, stream net.Conn, args A) error {
-		reply, err := do(ctx, args)
-		if err == nil {
-			err = wire.SendReply(stream, reply, nil)
-		}
-		return err
-	})
+	all[string(method)] = func(ctx context.Context, stream wire.Stream) bool {
+		return handle(stream, func(args A) error {
+			reply, err := do(ctx, args)
+			if err != nil {
+				return err
+			}
+			return stream.Reply(reply)
+		})
+	}
 }
 
 // converse registers a call that uses its stream itself. An error that it returns is the reply.
-func converse[A, R any](all map[string]handler, method wire.Method[A, R], do func(context.Context, net.Conn, A) error) {
-	all[string(method)] = func(ctx context.Context, stream net.Conn, value []byte) {
-		args, err := wire.Decode[A](value)
-		if err == nil {
-			err = do(ctx, stream, args)
-		}
-		if err != nil {
-			_ = wire.SendReply(stream, nil, withAdvice(err))
-		}
+func converse[A, R any](all map[string]handler, method wire.Method[A, R], do func(context.Context, wire.Stream, A) error) {
+	all[string(method)] = func(ctx context.Context, stream wire.Stream) bool {
+		handle(stream, func(args A) error { return do(ctx, stream, args) })
+		return false
 	}
+}
+
+func handle[A any](stream wire.Stream, do func(A) error) (succeeded bool) {
+	args, err := wire.Decode[A](stream.Codec)
+	if err == nil {
+		err = do(args)
+	}
+	if err != nil {
+		_ = stream.Fail(withAdvice(err))
+	}
+	return err == nil
 }
 
 func withAdvice(err error) error {

@@ -5,21 +5,16 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"syscall"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/control"
-	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
-
-// abortGrace is short: the caller of a start that failed or was cancelled is waiting.
-const abortGrace = time.Second
 
 var errSuperseded = &wire.Error{Code: wire.Superseded, Text: "another master has adopted these nodes"}
 
@@ -110,11 +105,7 @@ func (s *server) awaitEnds(ctx context.Context, found stopping, deadline time.Ti
 		if err == nil {
 			result.Node, err = s.awaitNode(limited, wire.Ref{Token: result.Node.Token}, wire.Ended)
 		}
-		if coded, ok := errors.AsType[*wire.Error](err); ok {
-			result.Failure = coded
-		} else if err != nil {
-			result.Failure = &wire.Error{Text: err.Error()}
-		}
+		result.Failure = wire.ErrorOf(err)
 	}
 	reply.Snapshot = s.snapshot(ctx)
 	return reply
@@ -139,45 +130,4 @@ func (s *server) orderEnd(ctx context.Context, node record.Node, ending control.
 	}
 	_, err := s.startOrphanCleaner(ledger.DeadNode{Boot: s.sys.Boot, Token: node.Token}, ending)
 	return err
-}
-
-func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartReply, error) {
-	s.changing.Add(1)
-	defer s.changing.Add(-1)
-	deadline := time.Now().Add(wire.Poll)
-	var found stopping
-	err := s.ledger.Locked(ledger.LockWait, func() (err error) {
-		for _, token := range args.Tokens {
-			if !record.ValidToken(token) {
-				continue
-			}
-			if node, noClaim := s.ledger.Claim(token); noClaim == nil && node.Committed() {
-				// A master that has adopted the node may have given it work already.
-				if args.Holder == "" || node.Holder == args.Holder {
-					found.nodes = append(found.nodes, node)
-					found.failures = append(found.failures, nil)
-				}
-				continue
-			}
-			// A disk that cannot spend the token cannot commit it either.
-			if spent := s.ledger.Spend(token); !disk.NoRoom(spent) && !errors.Is(spent, syscall.EROFS) {
-				err = cmp.Or(err, spent)
-			}
-			if released := s.ledger.Release(token); !errors.Is(released, syscall.EROFS) {
-				err = cmp.Or(err, released)
-			}
-		}
-		ending := control.Ending{Cause: record.CauseStart, Reason: "its start was called off", Grace: abortGrace}
-		s.orderEnds(context.WithoutCancel(ctx), found, ending)
-		return err
-	})
-	stopped := s.awaitEnds(ctx, found, deadline)
-	reply := wire.StartReply{Snapshot: stopped.Snapshot}
-	for _, result := range stopped.Results {
-		if result.Failure != nil && result.Failure.Code != wire.NoNode {
-			return reply, result.Failure
-		}
-		reply.Nodes = append(reply.Nodes, result.Node)
-	}
-	return reply, err
 }

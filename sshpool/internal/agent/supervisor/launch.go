@@ -70,7 +70,7 @@ const listens = "listening\n"
 // Order sets the supervisor to work.
 func (s Standby) Order(orders Orders) error {
 	_ = s.Stdin.SetWriteDeadline(time.Now().Add(LaunchLimit))
-	return errors.Join(wire.Send(s.Stdin, "orders", orders), s.Stdin.Close())
+	return errors.Join(wire.NewCodec(nil, s.Stdin).Send("orders", orders), s.Stdin.Close())
 }
 
 // Dismiss lets it exit with nothing done.
@@ -81,9 +81,9 @@ func takeOrders(agent io.ReadWriter) (Orders, error) {
 	if _, err := io.WriteString(agent, listens); err != nil {
 		return Orders{}, err
 	}
-	_, value, err := wire.Receive(agent)
-	if err != nil {
+	from := wire.NewCodec(agent, nil)
+	if _, err := from.Receive(); err != nil {
 		return Orders{}, err
 	}
-	return wire.Decode[Orders](value)
+	return wire.Decode[Orders](from)
 }

@@ -1,10 +1,6 @@
 package wire
 
 import (
-	"bytes"
-	"encoding/gob"
-	"fmt"
-	"io"
 	"io/fs"
 	"time"
 )
@@ -63,61 +59,24 @@ type Piece struct {
 	Why string
 }
 
-// PieceWriter sends each piece as a frame, and a file's data as another. One gob stream runs through
-// the first kind, and so describes its type once.
-type PieceWriter struct {
-	to      io.Writer
-	buffer  bytes.Buffer
-	encoder *gob.Encoder
-}
-
-// NewPieceWriter begins a stream of pieces.
-func NewPieceWriter(to io.Writer) *PieceWriter {
-	w := &PieceWriter{to: to}
-	w.encoder = gob.NewEncoder(&w.buffer)
-	return w
-}
-
-// Write sends one piece.
-func (w *PieceWriter) Write(piece Piece) error {
+// SendPiece sends a file's data as a frame of its own, which gob would copy twice more.
+func (c *Codec) SendPiece(piece Piece) error {
 	data := piece.Data
 	piece.Data = nil
-	w.buffer.Reset()
-	if err := w.encoder.Encode(piece); err != nil {
+	if err := c.Send("piece", piece); err != nil || piece.Kind != PieceData {
 		return err
 	}
-	if err := WriteFrame(w.to, w.buffer.Bytes()); err != nil || piece.Kind != PieceData {
-		return err
-	}
-	return WriteFrame(w.to, data)
+	return WriteFrame(c.to, data)
 }
 
-// PieceReader reads what a PieceWriter sent.
-type PieceReader struct {
-	from    io.Reader
-	frame   bytes.Reader
-	decoder *gob.Decoder
-}
-
-// NewPieceReader begins to read a stream of pieces.
-func NewPieceReader(from io.Reader) *PieceReader {
-	r := &PieceReader{from: from}
-	r.decoder = gob.NewDecoder(&r.frame)
-	return r
-}
-
-// Read returns the next piece.
-func (r *PieceReader) Read() (piece Piece, err error) {
-	payload, err := ReadFrame(r.from)
-	if err != nil {
-		return piece, err
+// ReceivePiece returns the next piece.
+func (c *Codec) ReceivePiece() (Piece, error) {
+	if _, err := c.Receive(); err != nil {
+		return Piece{}, err
 	}
-	r.frame.Reset(payload)
-	if err := r.decoder.Decode(&piece); err != nil {
-		return piece, fmt.Errorf("a message makes no sense: %w", err)
-	}
-	if piece.Kind == PieceData {
-		piece.Data, err = ReadFrame(r.from)
+	piece, err := Decode[Piece](c)
+	if err == nil && piece.Kind == PieceData {
+		piece.Data, err = ReadFrame(c.from)
 	}
 	return piece, err
 }

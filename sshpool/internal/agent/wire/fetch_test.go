@@ -16,17 +16,17 @@ func TestPiecesArriveAsTheyWereSentAndACutOneDoesNot(t *testing.T) {
 		{Kind: PieceEnd},
 	}
 	var stream bytes.Buffer
-	w := NewPieceWriter(&stream)
+	w := NewCodec(nil, &stream)
 	for _, piece := range pieces {
-		require.NoError(t, w.Write(piece))
+		require.NoError(t, w.SendPiece(piece))
 	}
 	stream.Truncate(stream.Len() - 1)
-	r := NewPieceReader(&stream)
+	r := NewCodec(&stream, nil)
 	for _, want := range pieces[:2] {
-		got, err := r.Read()
+		got, err := r.ReceivePiece()
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
-	_, err := r.Read()
+	_, err := r.ReceivePiece()
 	assert.Error(t, err)
 }

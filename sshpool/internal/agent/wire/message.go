@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
+
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
 // A message is a frame that holds a word, a newline and a gob. The word is the method's
@@ -44,68 +47,108 @@ const (
 	Superseded Code = "superseded"
 )
 
+// ErrorOf is a failure as it travels: its text and its code. It is nil for none.
+func ErrorOf(failure error) *Error {
+	if failure == nil {
+		return nil
+	}
+	reported := &Error{Text: failure.Error()}
+	if coded, ok := errors.AsType[*Error](failure); ok {
+		reported.Code = coded.Code
+	}
+	return reported
+}
+
 // HasCode reports whether err is an Error with that code.
 func HasCode(err error, code Code) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Code == code
 }
 
-// Send writes one message.
-func Send(w io.Writer, word string, value any) error {
-	payload := bytes.NewBufferString(word + "\n")
-	if err := gob.NewEncoder(payload).Encode(value); err != nil {
-		return err
-	}
-	return WriteFrame(w, payload.Bytes())
+// Codec sends and receives messages. One gob stream runs through those of each direction, and so
+// describes each type once, which is most of the cost of a small call.
+type Codec struct {
+	to      io.Writer
+	sending wait.Mutex
+	out     bytes.Buffer
+	encoder *gob.Encoder
+
+	from    io.Reader
+	in      bytes.Reader
+	decoder *gob.Decoder
 }
 
-// Receive reads one message, and leaves its value for Decode.
-func Receive(r io.Reader) (word string, value []byte, err error) {
-	payload, err := ReadFrame(r)
-	if err != nil {
-		return "", nil, err
-	}
-	head, value, _ := bytes.Cut(payload, []byte("\n"))
-	return string(head), value, nil
+// NewCodec reads no byte beyond a message. Either side may be nil if it is not used.
+func NewCodec(from io.Reader, to io.Writer) *Codec {
+	c := &Codec{from: from, to: to}
+	c.encoder, c.decoder = gob.NewEncoder(&c.out), gob.NewDecoder(&c.in)
+	return c
 }
 
-// Decode unpacks the value of a message.
-func Decode[T any](value []byte) (T, error) {
-	var v T
-	if err := gob.NewDecoder(bytes.NewReader(value)).Decode(&v); err != nil {
-		return v, fmt.Errorf("a message makes no sense: %w", err)
-	}
-	return v, nil
+// Stream is a yamux stream that carries messages, and after some calls other bytes.
+type Stream struct {
+	*Codec
+	Conn net.Conn
 }
 
-// SendReply answers a call with its result or, if that is not nil, its failure.
-func SendReply(w io.Writer, result any, failure error) error {
-	if failure == nil {
-		return Send(w, replyOK, result)
+// NewStream takes a stream that is new.
+func NewStream(conn net.Conn) Stream { return Stream{NewCodec(conn, conn), conn} }
+
+// Send writes one message, which has no value if that is nil. It is safe for concurrent use.
+func (c *Codec) Send(word string, value any) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	c.out.Reset()
+	c.out.WriteString(word + "\n")
+	if value != nil {
+		if err := c.encoder.Encode(value); err != nil {
+			return err
+		}
 	}
-	reported := Error{Text: failure.Error()}
-	if coded, ok := errors.AsType[*Error](failure); ok {
-		reported.Code = coded.Code
-	}
-	return Send(w, replyFailed, reported)
+	return WriteFrame(c.to, c.out.Bytes())
 }
+
+// Receive reads the next message that is no heartbeat, and leaves its value for Decode.
+func (c *Codec) Receive() (word string, err error) {
+	for {
+		payload, err := ReadFrame(c.from)
+		if err != nil {
+			return "", err
+		}
+		if head, value, _ := bytes.Cut(payload, []byte("\n")); string(head) != Heartbeat {
+			c.in.Reset(value)
+			return string(head), nil
+		}
+	}
+}
+
+// Decode unpacks the value of the message that was last received.
+func Decode[T any](c *Codec) (T, error) {
+	var value T
+	if err := c.decoder.Decode(&value); err != nil {
+		return value, fmt.Errorf("a message makes no sense: %w", err)
+	}
+	return value, nil
+}
+
+// Reply answers a call with its result.
+func (c *Codec) Reply(result any) error { return c.Send(replyOK, result) }
+
+// Fail answers a call with its failure, and is the last message of its stream.
+func (c *Codec) Fail(failure error) error { return c.Send(replyFailed, ErrorOf(failure)) }
 
 // ReceiveReply reads the answer to a call. The agent's own failure is an *Error.
-func ReceiveReply[T any](r io.Reader) (T, error) {
+func ReceiveReply[T any](c *Codec) (T, error) {
 	var none T
-	word, value, err := Receive(r)
-	for word == Heartbeat {
-		word, value, err = Receive(r)
-	}
-	switch {
+	switch word, err := c.Receive(); {
 	case err != nil:
 		return none, err
 	case word == replyOK:
-		return Decode[T](value)
+		return Decode[T](c)
 	case word != replyFailed:
 		return none, errors.New("a reply makes no sense")
 	}
-	failure, err := Decode[Error](value)
+	failure, err := Decode[Error](c)
 	if err != nil {
 		return none, err
 	}

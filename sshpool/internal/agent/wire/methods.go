@@ -74,7 +74,7 @@ const (
 	Input Method[InputArgs, int64] = "input"
 	// Signal passes a signal or a new terminal size to the worker.
 	Signal Method[SignalArgs, None] = "signal"
-	// Fetch's reply is followed on its stream by pieces; see PieceWriter.
+	// Fetch's reply is followed on its stream by pieces; see Codec.SendPiece.
 	Fetch Method[FetchArgs, None] = "fetch"
 	// Dial connects to a port on the node's host. After the reply the stream is that connection.
 	Dial Method[DialArgs, None] = "dial"
@@ -91,11 +91,8 @@ type OpenArgs struct {
 	LookArgs
 }
 
-// The words of the messages that follow the reply to OpenArgs.
-const (
-	Changed   = "changed"
-	Heartbeat = "heartbeat"
-)
+// Heartbeat is the word of a message that only shows that the agent lives.
+const Heartbeat = "heartbeat"
 
 // LookArgs says how long a snapshot may wait for a fresh reading of the GPUs.
 type LookArgs struct {
@@ -188,6 +185,8 @@ type Member struct {
 // AbortArgs names the starts to undo.
 type AbortArgs struct {
 	Tokens []string
+	// Unanswered is set if a commit got no reply, and so may yet arrive or still be at work.
+	Unanswered bool
 	// Holder, unless empty, spares the nodes that another holder has adopted.
 	Holder string
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"io"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,11 +29,9 @@ func (a OpenArgs) Pack() string {
 
 // UnpackOpenArgs is the reverse of Pack.
 func UnpackOpenArgs(packed string) (OpenArgs, error) {
-	value, err := base64.RawURLEncoding.DecodeString(packed)
-	if err != nil {
-		return OpenArgs{}, err
-	}
-	return Decode[OpenArgs](value)
+	var args OpenArgs
+	err := gob.NewDecoder(base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(packed))).Decode(&args)
+	return args, err
 }
 
 // Poll is the longest that the agent holds a call which waits for something. The master
