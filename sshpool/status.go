@@ -40,10 +40,11 @@ type HostStatus struct {
 	Reason string `json:"reason"`
 	// Labels are the declared ones and, unless that is among them, "gpu" for the model of the cards.
 	Labels map[string]string `json:"labels"`
-	// Total is the capacity. Free is what no node has claimed and no outsider uses; an
-	// unreachable host has nothing free.
+	// Total is the capacity. Free is what a start could get now. Kept is what no node has claimed
+	// either, but is kept for the nodes in the host's queue. An unreachable host has neither.
 	Total elastic.Resources `json:"total"`
 	Free  elastic.Resources `json:"free"`
+	Kept  elastic.Resources `json:"kept"`
 	// Nodes are the live nodes of all accounts.
 	Nodes []elastic.Node `json:"nodes"`
 	GPUs  []GPU          `json:"gpus"`
@@ -72,6 +73,8 @@ const (
 	GPUFree GPUState = "free"
 	// GPUTaken is claimed by a node.
 	GPUTaken GPUState = "taken"
+	// GPUKept is idle, but kept for a node in the host's queue.
+	GPUKept GPUState = "kept"
 	// GPUOutside is in use by a process outside the pool.
 	GPUOutside GPUState = "outside"
 	// GPUUnknown cannot be read, and is not handed out.
@@ -117,35 +120,50 @@ func (p *Pool) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
+const silentHost = "its host does not answer"
+
 func hostStatus(view fleet.View, nodes []fleet.Node) HostStatus {
 	entry, shot := view.Host.Entry, view.Snapshot
-	host := HostStatus{Name: view.Host.Name(), Labels: placement.LabelsOf(entry, shot), Nodes: fleet.Public(nodes), GPUs: []GPU{}}
+	host := HostStatus{
+		Name:   view.Host.Name(),
+		Labels: placement.LabelsOf(entry, shot),
+		Nodes:  fleet.Public(nodes),
+		GPUs:   []GPU{},
+	}
 	host.State, host.Reason = hostState(view)
 	if view.SameAs != nil {
 		host.SameAs = view.SameAs.Name()
 	}
 	if shot == nil {
 		site := entry.Site
-		host.Total = elastic.Resources{CPU: max(site.CPU, 0), Memory: elastic.Bytes(site.Memory), Scratch: elastic.Bytes(site.Scratch), GPUs: slices.Clone(site.GPUs)}
+		host.Total = fleet.Resources(record.Grant{CPU: max(site.CPU, 0), Memory: site.Memory, Scratch: site.Scratch, GPUs: site.GPUs})
 		for _, id := range site.GPUs {
-			host.GPUs = append(host.GPUs, GPU{ID: id, State: GPUUnknown, Reason: "its host does not answer", Nodes: []elastic.NodeID{}})
+			host.GPUs = append(host.GPUs, GPU{ID: id, State: GPUUnknown, Reason: silentHost, Nodes: []elastic.NodeID{}})
 		}
 		return host
 	}
-	room := shot.Available(admit.Asker{})
-	host.Total = elastic.Resources{CPU: room.Total.CPU, Memory: elastic.Bytes(room.Total.Memory), Scratch: elastic.Bytes(room.Total.Scratch)}
+	total := shot.Capacity
+	host.Total = fleet.Resources(record.Grant{CPU: total.CPU, Memory: total.Memory, Scratch: total.Scratch})
 	if view.Err == nil {
-		host.Free = elastic.Resources{CPU: room.CPU, Memory: elastic.Bytes(room.Memory), Scratch: elastic.Bytes(room.Scratch), GPUs: room.FreeCards()}
+		room := shot.Available(admit.Asker{})
+		host.Free = fleet.Resources(record.Grant{CPU: room.CPU, Memory: room.Memory, Scratch: room.Scratch, GPUs: room.FreeCards()})
+		host.Kept = fleet.Resources(shot.Kept())
 		host.Use = &HostUse{
-			Load: shot.Load, MemoryUsed: elastic.Bytes(shot.MemoryUsed), MemorySize: elastic.Bytes(shot.MemorySize),
-			DiskUsed: elastic.Bytes(shot.DiskUsed), DiskSize: elastic.Bytes(shot.DiskCapacity),
+			Load:       shot.Load,
+			MemoryUsed: elastic.Bytes(shot.MemoryUsed),
+			MemorySize: elastic.Bytes(shot.MemorySize),
+			DiskUsed:   elastic.Bytes(shot.DiskUsed),
+			DiskSize:   elastic.Bytes(shot.DiskCapacity),
 		}
 	}
-	for _, card := range shot.Capacity.Cards {
+	for _, card := range total.Cards {
 		if view.Err != nil {
-			card = record.Card{ID: card.ID, UUID: card.UUID, Model: card.Model, Memory: card.Memory, MemoryUsed: record.Unread, Utilization: record.Unread, Unreadable: "its host does not answer", Withheld: true}
+			// Only what the card is, and not how it was used, stays true.
+			card.MemoryUsed, card.Utilization, card.Outsider = record.Unread, record.Unread, ""
+			card.Unreadable, card.Withheld = silentHost, true
 		}
-		host.Total.GPUs, host.GPUs = append(host.Total.GPUs, card.ID), append(host.GPUs, gpuStatus(card, nodes, host.Free.GPUs))
+		host.Total.GPUs = append(host.Total.GPUs, card.ID)
+		host.GPUs = append(host.GPUs, gpuStatus(card, nodes, &host))
 	}
 	return host
 }
@@ -173,10 +191,17 @@ func hostState(view fleet.View) (HostState, string) {
 	return HostUp, ""
 }
 
-func gpuStatus(card record.Card, nodes []fleet.Node, free []string) GPU {
+func gpuStatus(card record.Card, nodes []fleet.Node, host *HostStatus) GPU {
 	gpu := GPU{
-		ID: card.ID, UUID: card.UUID, Model: card.Model, Reason: card.Unreadable, Outsider: card.Outsider, Nodes: []elastic.NodeID{},
-		MemorySize: ifRead(elastic.Bytes(card.Memory)), MemoryUsed: ifRead(elastic.Bytes(card.MemoryUsed)), Utilization: ifRead(card.Utilization),
+		ID:          card.ID,
+		UUID:        card.UUID,
+		Model:       card.Model,
+		Reason:      card.Unreadable,
+		Outsider:    card.Outsider,
+		Nodes:       []elastic.NodeID{},
+		MemorySize:  ifRead(elastic.Bytes(card.Memory)),
+		MemoryUsed:  ifRead(elastic.Bytes(card.MemoryUsed)),
+		Utilization: ifRead(card.Utilization),
 	}
 	for _, node := range nodes {
 		if card.In(node.Grant.GPUs) {
@@ -184,8 +209,10 @@ func gpuStatus(card record.Card, nodes []fleet.Node, free []string) GPU {
 		}
 	}
 	switch {
-	case slices.Contains(free, card.ID):
+	case slices.Contains(host.Free.GPUs, card.ID):
 		gpu.State = GPUFree
+	case slices.Contains(host.Kept.GPUs, card.ID):
+		gpu.State = GPUKept
 	case len(gpu.Nodes) == 0 && card.Outsider != "":
 		gpu.State = GPUOutside
 	case len(gpu.Nodes) == 0 && card.Withheld:

@@ -17,6 +17,8 @@ func cardSymbol(state sshpool.GPUState) (symbol line, meaning string) {
 		return paint(green, "○"), "free"
 	case sshpool.GPUTaken:
 		return paint(cyan, "●"), "taken"
+	case sshpool.GPUKept:
+		return paint(yellow, "k"), "kept"
 	case sshpool.GPUOutside:
 		return paint(magenta, "x"), "used outside the pool"
 	}
@@ -26,7 +28,7 @@ func cardSymbol(state sshpool.GPUState) (symbol line, meaning string) {
 // cards draws each of a host's GPUs, or counts them if there are more than most.
 func cards(host sshpool.HostStatus, most int) line {
 	if len(host.GPUs) > most {
-		return cardCount(host.Total, host.Free)
+		return cardCount(host.Total, Unclaimed(host))
 	}
 	var l line
 	for _, gpu := range host.GPUs {
@@ -36,11 +38,11 @@ func cards(host sshpool.HostStatus, most int) line {
 	return l
 }
 
-func cardCount(total, free elastic.Resources) line {
+func cardCount(total, unclaimed elastic.Resources) line {
 	if len(total.GPUs) == 0 {
 		return nil
 	}
-	return join(paint(plain, strconv.Itoa(len(total.GPUs)-len(free.GPUs))), paint(faint, "/"+strconv.Itoa(len(total.GPUs))))
+	return join(paint(plain, strconv.Itoa(len(total.GPUs)-len(unclaimed.GPUs))), paint(faint, "/"+strconv.Itoa(len(total.GPUs))))
 }
 
 // cardNotes says what a symbol cannot, once for all the cards of which it is true.

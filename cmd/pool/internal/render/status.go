@@ -83,13 +83,14 @@ func addUp(hosts []sshpool.HostStatus) statusSum {
 		if host.SameAs != "" {
 			continue
 		}
-		if sum.hosts++; host.State == sshpool.HostUnreachable {
+		sum.hosts++
+		if host.State == sshpool.HostUnreachable {
 			continue
 		}
 		sum.reached++
 		sum.nodes += len(host.Nodes)
 		add(&sum.total, host.Total)
-		add(&sum.unclaimed, host.Free)
+		add(&sum.unclaimed, Unclaimed(host))
 		if host.State == sshpool.HostUp {
 			sum.up++
 			add(&sum.free, host.Free)
@@ -101,7 +102,34 @@ func addUp(hosts []sshpool.HostStatus) statusSum {
 func add(sum *elastic.Resources, r elastic.Resources) {
 	sum.CPU += r.CPU
 	sum.Memory += r.Memory
+	sum.Scratch += r.Scratch
 	sum.GPUs = append(sum.GPUs, r.GPUs...)
+}
+
+// Unclaimed is what no node holds: what is free, and what is kept for the queue.
+func Unclaimed(host sshpool.HostStatus) (sum elastic.Resources) {
+	add(&sum, host.Free)
+	add(&sum, host.Kept)
+	return sum
+}
+
+// Kept lists what a host keeps for its queue. It is empty if that is nothing.
+func Kept(host sshpool.HostStatus) string {
+	var parts []string
+	kept := host.Kept
+	if kept.CPU > 0 {
+		parts = append(parts, Count(kept.CPU, "CPU"))
+	}
+	if kept.Memory > 0 {
+		parts = append(parts, kept.Memory.String())
+	}
+	if kept.Scratch > 0 {
+		parts = append(parts, kept.Scratch.String()+" of scratch")
+	}
+	if len(kept.GPUs) > 0 {
+		parts = append(parts, Count(len(kept.GPUs), "GPU"))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (s statusSum) freeText() string {
@@ -122,7 +150,7 @@ func (l statusLayout) table(hosts []sshpool.HostStatus, sum statusSum) *table {
 	for _, m := range []*meter{&cpus, &memory} {
 		m.measure(sum.total, sum.unclaimed)
 		for _, host := range hosts {
-			m.measure(host.Total, host.Free)
+			m.measure(host.Total, Unclaimed(host))
 		}
 	}
 
@@ -131,7 +159,7 @@ func (l statusLayout) table(hosts []sshpool.HostStatus, sum statusSum) *table {
 		row := []line{paint(bold, shorten(host.Name, l.name))}
 		if host.State != sshpool.HostUnreachable {
 			row = append(row, paint(stateInk(host.State), string(host.State)), l.nodeCount(len(host.Nodes)),
-				cpus.draw(host.Total, host.Free), memory.draw(host.Total, host.Free), cards(host, l.cards))
+				cpus.draw(host.Total, Unclaimed(host)), memory.draw(host.Total, Unclaimed(host)), cards(host, l.cards))
 			if l.use && host.Use != nil {
 				row = append(row, realUse(host)...)
 			}
@@ -211,8 +239,11 @@ func hostLines(t *table, row []line, host sshpool.HostStatus, width int) []line 
 	if host.SameAs != "" && !strings.Contains(host.Reason, host.SameAs) {
 		note(faint, "the same machine as "+host.SameAs+", and counted once")
 	}
-	if queued := slices.DeleteFunc(slices.Clone(host.Nodes), func(n elastic.Node) bool { return n.State != elastic.Queued }); len(queued) > 0 {
-		note(yellow, Count(len(queued), "node")+" queued, ahead of any new request")
+	if queued := countQueued(host.Nodes); queued > 0 {
+		note(yellow, Count(queued, "node")+" queued, ahead of any new request")
+	}
+	if kept := Kept(host); kept != "" {
+		note(yellow, "kept for the queue: "+kept)
 	}
 	for _, n := range cardNotes(host.GPUs) {
 		note(n.ink, n.text)
@@ -220,10 +251,19 @@ func hostLines(t *table, row []line, host sshpool.HostStatus, width int) []line 
 	return lines
 }
 
+func countQueued(nodes []elastic.Node) (n int) {
+	for i := range nodes {
+		if nodes[i].State == elastic.Queued {
+			n++
+		}
+	}
+	return n
+}
+
 func legend(hosts []sshpool.HostStatus, width int) []line {
 	lines := wrap(nil, faint, "Bars show what is claimed; LOAD, RAM and DISK what is really used.", width)
 	var key line
-	for _, state := range []sshpool.GPUState{sshpool.GPUTaken, sshpool.GPUFree, sshpool.GPUOutside, sshpool.GPUUnknown} {
+	for _, state := range []sshpool.GPUState{sshpool.GPUTaken, sshpool.GPUFree, sshpool.GPUKept, sshpool.GPUOutside, sshpool.GPUUnknown} {
 		shown := slices.ContainsFunc(hosts, func(host sshpool.HostStatus) bool {
 			return host.State != sshpool.HostUnreachable && slices.ContainsFunc(host.GPUs, func(gpu sshpool.GPU) bool { return gpu.State == state })
 		})

@@ -26,6 +26,8 @@ func host(name string, cpus int, memory elastic.Bytes, cards string) sshpool.Hos
 		switch symbol {
 		case '○':
 			gpu.State, h.Free.GPUs = sshpool.GPUFree, append(h.Free.GPUs, gpu.ID)
+		case 'k':
+			gpu.State, h.Kept.GPUs = sshpool.GPUKept, append(h.Kept.GPUs, gpu.ID)
 		case 'x':
 			gpu.State, gpu.Outsider = sshpool.GPUOutside, "bob"
 		case '?':
@@ -64,6 +66,24 @@ Free: 129 CPUs, 1.3 TiB, 1 GPU, on the hosts that are up
 Bars show what is claimed; LOAD, RAM and DISK what is really used.
 GPUs:  ● taken  ○ free  x used outside the pool  ? unreadable
 `, "\n"+Status(troubledLab(), Style{}))
+}
+
+func TestWhatIsKeptForTheQueueIsNeitherClaimedNorFree(t *testing.T) {
+	h := host("gpu01", 12, 96*elastic.GiB, "●kkk")
+	h.Nodes[1].State = elastic.Queued
+	h.Free.CPU, h.Kept.CPU = 2, 6
+	assert.Equal(t, `
+HOST   STATE   NODES  CPU              MEMORY             GPUS  LOAD  RAM  DISK
+gpu01  up          2  ■■■······· 4/12  ■■■······· 32/96G  ●kkk   3.0  25%   60%
+       └ 1 node queued, ahead of any new request
+       └ kept for the queue: 6 CPUs, 3 GPUs
+───────────────────────────────────────────────────────────────────────────────
+total  1/1 up      2  ■■■······· 4/12  ■■■······· 32/96G  1/4
+
+Free: 2 CPUs, 64 GiB, 0 GPUs
+Bars show what is claimed; LOAD, RAM and DISK what is really used.
+GPUs:  ● taken  k kept
+`, "\n"+Status(sshpool.Status{Hosts: []sshpool.HostStatus{h}}, Style{}))
 }
 
 func TestStatusFitsItsWidthWhateverTheHosts(t *testing.T) {

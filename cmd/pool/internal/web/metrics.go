@@ -61,7 +61,8 @@ func (g gauges) addHosts(hosts []sshpool.HostStatus) {
 	state := g.gauge("host_state", "1 for the state that the host is in, and 0 for the others.", "host", "state")
 	label := g.gauge("host_label", "1 for each label of the host.", "host", "key", "value")
 	capacity := g.resources("host_capacity", "that the host offers.", "host")
-	free := g.resources("host_free", "that no node has claimed.", "host")
+	free := g.resources("host_free", "that a start could get.", "host")
+	kept := g.resources("host_kept", "that the host keeps for its queue.", "host")
 	for _, host := range hosts {
 		for _, s := range []sshpool.HostState{sshpool.HostUp, sshpool.HostDisabled, sshpool.HostDraining, sshpool.HostUnreachable} {
 			state(oneIf(host.State == s), host.Name, string(s))
@@ -72,6 +73,7 @@ func (g gauges) addHosts(hosts []sshpool.HostStatus) {
 		if host.State != sshpool.HostUnreachable {
 			capacity(host.Total, host.Name)
 			free(host.Free, host.Name)
+			kept(host.Kept, host.Name)
 		}
 	}
 }
@@ -101,7 +103,7 @@ func (g gauges) addGPUs(hosts []sshpool.HostStatus) {
 	memorySize := g.gauge("gpu_memory_size_bytes", "The card's memory.", "host", "gpu")
 	for _, host := range hosts {
 		for _, gpu := range host.GPUs {
-			for _, s := range []sshpool.GPUState{sshpool.GPUFree, sshpool.GPUTaken, sshpool.GPUOutside, sshpool.GPUUnknown} {
+			for _, s := range []sshpool.GPUState{sshpool.GPUFree, sshpool.GPUTaken, sshpool.GPUKept, sshpool.GPUOutside, sshpool.GPUUnknown} {
 				state(oneIf(gpu.State == s), host.Name, gpu.ID, string(s))
 			}
 			info(1, host.Name, gpu.ID, gpu.Model, gpu.UUID)

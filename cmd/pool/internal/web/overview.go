@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pool/pool/cmd/pool/internal/render"
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
 )
@@ -104,11 +105,12 @@ func sizeBar(name string, part, whole elastic.Bytes) bar {
 
 // claimedBars and usedBars are for a host that answered.
 func claimedBars(host sshpool.HostStatus) []bar {
-	cpus := host.Total.CPU - host.Free.CPU
+	unclaimed := render.Unclaimed(host)
+	cpus := host.Total.CPU - unclaimed.CPU
 	return []bar{
 		{"CPUs", fmt.Sprintf("%d of %d", cpus, host.Total.CPU), float64(cpus), float64(host.Total.CPU)},
-		sizeBar("Memory", host.Total.Memory-host.Free.Memory, host.Total.Memory),
-		sizeBar("Scratch", host.Total.Scratch-host.Free.Scratch, host.Total.Scratch),
+		sizeBar("Memory", host.Total.Memory-unclaimed.Memory, host.Total.Memory),
+		sizeBar("Scratch", host.Total.Scratch-unclaimed.Scratch, host.Total.Scratch),
 	}
 }
 

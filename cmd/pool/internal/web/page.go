@@ -25,7 +25,7 @@ func renderPage(o overview) ([]byte, error) {
 		"style":  func() template.CSS { return template.CSS(pageStyle) }, //nolint:gosec // It is this package's own file.
 		"script": func() template.JS { return template.JS(pageScript) },  //nolint:gosec // So is this.
 		// The template escapes markup, and text spells out what would hide or reorder words.
-		"text": render.Text, "count": render.Count, "join": strings.Join,
+		"text": render.Text, "count": render.Count, "kept": render.Kept, "join": strings.Join,
 		"claimedBars": claimedBars, "usedBars": usedBars, "holder": holder, "reading": reading,
 	}).Parse(pageTemplate)
 	if err != nil {
