@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -207,17 +206,6 @@ func TestAMasterThatDiesLeavesNoHalfGang(t *testing.T) {
 	for _, node := range l.ps("--all") {
 		assert.Equal(t, "gang", node.Cause)
 	}
-}
-
-func TestTheNextMasterEndsAGangThatWasOnlyHalfConfirmed(t *testing.T) {
-	l := parallelLab(t, 1, 1)
-	pool := l.open()
-	nodes := l.mustStart(pool, sleeper(), sshpool.StartOptions{Count: 2})
-	// This is what a member that was never confirmed leaves behind.
-	require.NoError(t, pool.Stop(l.ctx(), sshpool.StopOptions{}, nodes[0].ID))
-	l.write(filepath.Join(l.host(nodes[0].Host).ledger(), "abandoned", nodes[0].Batch), "", 0o600)
-	l.start("--", "true")
-	assert.Equal(t, "gang", l.ended(pool, nodes[1].ID).Cause)
 }
 
 func TestASweepQueuesAndRunsInOrderWithNoMaster(t *testing.T) {

@@ -67,17 +67,14 @@ func abandonedBatches(hosts []*Host) map[string]bool {
 	return abandoned
 }
 
-// WatchForAbandonedGangs ends abandoned gangs while its caller works on some nodes. It dials the
-// other hosts only if the hosts of those nodes show a sign of one. The returned function waits for
-// the first search, and then ends the watch.
+// WatchForAbandonedGangs ends abandoned gangs while its caller works on some nodes. It begins
+// with a search from the hosts of those nodes. The returned function waits for that, and then ends the watch.
 func (f *Fleet) WatchForAbandonedGangs(ctx context.Context, handles []Handle) (finish func()) {
 	watching, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
 		Each(ByHost(handles), func(_ int, share *HostShare) error { return share.Host.Connect(ctx) })
-		if len(abandonedBatches(f.Hosts)) > 0 || f.seesPartOfAGang() {
-			f.dialAll(ctx)
-		}
+		f.SearchForAbandonedGangs(ctx)
 		for {
 			changed := f.Events.Changed.Next()
 			f.EndAbandonedGangs(ctx)
@@ -89,6 +86,13 @@ func (f *Fleet) WatchForAbandonedGangs(ctx context.Context, handles []Handle) (f
 	return func() {
 		stop()
 		running.Wait()
+	}
+}
+
+// SearchForAbandonedGangs dials the other hosts if the connected ones show a sign of such a gang.
+func (f *Fleet) SearchForAbandonedGangs(ctx context.Context) {
+	if len(abandonedBatches(f.Hosts)) > 0 || f.seesPartOfAGang() {
+		f.dialAll(ctx)
 	}
 }
 

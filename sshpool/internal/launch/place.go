@@ -25,6 +25,8 @@ func (s *start) place(ctx context.Context) (*attempt, error) {
 		}
 		// The hosts' own reports may lag a moment, and a refusal must not rest on that.
 		fleet.Look(ctx, s.connected(), s.look())
+		// Nor on room that an abandoned gang holds.
+		s.Fleet.SearchForAbandonedGangs(ctx)
 		s.Fleet.EndAbandonedGangs(ctx)
 		progressed := s.Fleet.Events.Progressed.Next()
 		if a := s.plan(placement.Plan); a != nil {

@@ -50,6 +50,7 @@ func (a *attempt) allowRetry(ctx context.Context, cause *retryError) error {
 func (a *attempt) whatRan(ctx context.Context) (names []string) {
 	var handles []fleet.Handle
 	var claims []record.Claim
+	committed := map[string]fleet.Node{}
 	for _, p := range a.parts {
 		if p.mayHold != workers {
 			continue
@@ -58,10 +59,17 @@ func (a *attempt) whatRan(ctx context.Context) (names []string) {
 			handles = append(handles, fleet.Handle{Host: p.host, Ref: wire.Ref{Token: claim.Token}})
 			claims = append(claims, claim)
 		}
+		for _, node := range fleet.Where(p.host.Nodes(p.nodes), func(n fleet.Node) bool { return n.Committed() }) {
+			committed[node.Token] = node
+		}
 	}
 	for i, found := range fleet.Find(ctx, handles, wire.Now) {
 		name := string(found.Node.ID())
+		seen, wasSeen := committed[claims[i].Token]
 		switch {
+		case found.Err != nil && wasSeen:
+			// Its record has been cleaned away, or its host is silent.
+			name = string(seen.ID())
 		case wire.HasCode(found.Err, wire.NoNode):
 			continue
 		case found.Err != nil:
@@ -79,7 +87,7 @@ func (a *attempt) whatRan(ctx context.Context) (names []string) {
 
 // mayHaveRun is false only if the node's own supervisor ended it before it had a worker.
 func mayHaveRun(node record.Node) bool {
-	return node.Status.Worker.PID != 0 || node.End == nil || node.End.Cause != record.CauseStart
+	return node.Status.Worker.PID != 0 || node.Status.WasReady || node.End == nil || node.End.Cause != record.CauseStart
 }
 
 // warnOfRepeat is called before each commit.
