@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -231,7 +230,7 @@ func (k *track) peak(args ...string) (mib int64) {
 	c.begin()
 	// Its rusage would include this test's own peak, which a child inherits.
 	for status := fmt.Sprintf("/proc/%d/status", c.Process.Pid); ; {
-		mib = max(mib, kibIn(status, "VmHWM:")>>10)
+		mib = max(mib, sumIn(status, "VmHWM:")>>10)
 		select {
 		case <-time.After(10 * time.Millisecond):
 			continue
@@ -242,17 +241,6 @@ func (k *track) peak(args ...string) (mib int64) {
 		require.NotContains(k.t, got.stdout, "unreachable")
 		return mib
 	}
-}
-
-func kibIn(path string, fields ...string) (sum int64) {
-	content, _ := os.ReadFile(path)
-	for line := range strings.Lines(string(content)) {
-		if words := strings.Fields(line); len(words) > 1 && slices.Contains(fields, words[0]) {
-			kib, _ := strconv.ParseInt(words[1], 10, 64)
-			sum += kib
-		}
-	}
-	return sum
 }
 
 func TestBenchHosts(t *testing.T) {
@@ -268,22 +256,15 @@ func TestBenchHosts(t *testing.T) {
 func TestBenchFootprint(t *testing.T) {
 	k := newTrack(t, 1, 0)
 	pid := pidOf(k.start("--", "sleep", "600"))
-	busy := func() (total time.Duration) {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-		for _, path := range threads {
-			ns, _ := strconv.ParseInt(strings.Fields(k.awaitFile(path))[0], 10, 64)
-			total += time.Duration(ns)
-		}
-		return total
-	}
+	busy := func() time.Duration { return runTime(pid) }
 	const span = 20 * time.Second
 	before := busy()
 	time.Sleep(span)
 	fmt.Printf("an idle supervisor\n  %.1f MiB of private memory, %.3f%% of a core over %v\n",
-		float64(kibIn(fmt.Sprintf("/proc/%d/status", pid), "RssAnon:"))/1024, 100*float64(busy()-before)/float64(span), span)
+		float64(sumIn(fmt.Sprintf("/proc/%d/status", pid), "RssAnon:"))/1024, 100*float64(busy()-before)/float64(span), span)
 
 	require.NoError(t, os.Truncate(k.write(k.path("huge"), "", 0o644), 2<<30))
 	fmt.Printf("shipping 2 GiB\n  the master's peak: %d MiB\n", k.peak("run", "--file", "huge", "--", "sh", "-c", "grep VmHWM /proc/$PPID/status >"+k.path("supervisor")+
 		"; grep VmHWM /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/status >"+k.path("agent")))
-	fmt.Printf("  the agent's: %d MiB; the supervisor's: %d MiB\n", kibIn(k.path("agent"), "VmHWM:")>>10, kibIn(k.path("supervisor"), "VmHWM:")>>10)
+	fmt.Printf("  the agent's: %d MiB; the supervisor's: %d MiB\n", sumIn(k.path("agent"), "VmHWM:")>>10, sumIn(k.path("supervisor"), "VmHWM:")>>10)
 }

@@ -150,3 +150,15 @@ func pidOf(id string) int {
 	pid, _ := strconv.Atoi(id[strings.LastIndexByte(id, ':')+1:])
 	return pid
 }
+
+// sumIn adds up fields of a file such as /proc/PID/status.
+func sumIn(path string, fields ...string) (sum int64) {
+	content, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(content)) {
+		if words := strings.Fields(line); len(words) > 1 && slices.Contains(fields, words[0]) {
+			value, _ := strconv.ParseInt(words[1], 10, 64)
+			sum += value
+		}
+	}
+	return sum
+}
