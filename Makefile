@@ -7,7 +7,7 @@ ENGINES ?= dask ray
 RELEASES ?= ced0144a1d0f13f0156d52ee65bac2508ae581cf
 SCRIPTS := .ci/run $(wildcard scripts/*.sh)
 
-.PHONY: help build demo test compat stress fuzz bench lint cross dist test-install openssh clean
+.PHONY: help build demo test compat simulate stress fuzz bench lint cross dist test-install openssh clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,7 +28,10 @@ compat: openssh ## check that nothing of a release is gone, and that it shares a
 		POOL_TEST_RELEASE=$$release scripts/test.sh -tags compat -count=1 -parallel 4 -run '^TestCompat' ./integration; \
 	done
 
-stress: openssh ## 10,000 operations under faults (SEED=7 for another run)
+simulate: ## 1,000,000 operations under faults on hosts in memory (OPS=50000 for fewer, SEED=9001 for others)
+	scripts/simulate.sh $(or $(OPS),1000000) $(or $(SEED),1)
+
+stress: openssh ## 10,000 operations under faults on real sshd (SEED=7 for another run)
 	go test -count=1 -timeout 2h -v ./integration -run FourMasters -stress.ops 10000 -stress.seed $(or $(SEED),1)
 
 fuzz: ## fuzz each parser (FUZZTIME=10m for longer)
