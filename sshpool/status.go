@@ -145,9 +145,6 @@ func hostStatus(view fleet.View, nodes []fleet.Node) HostStatus {
 	total := shot.Capacity
 	host.Total = fleet.Resources(record.Grant{CPU: total.CPU, Memory: total.Memory, Scratch: total.Scratch})
 	if view.Err == nil {
-		room := shot.Available(admit.Asker{})
-		host.Free = fleet.Resources(record.Grant{CPU: room.CPU, Memory: room.Memory, Scratch: room.Scratch, GPUs: room.FreeCards()})
-		host.Kept = fleet.Resources(shot.Kept())
 		host.Use = &HostUse{
 			Load:       shot.Load,
 			MemoryUsed: elastic.Bytes(shot.MemoryUsed),
@@ -156,7 +153,16 @@ func hostStatus(view fleet.View, nodes []fleet.Node) HostStatus {
 			DiskSize:   elastic.Bytes(shot.DiskCapacity),
 		}
 	}
+	// While the claims are not wholly known, neither is what they leave.
+	if view.Err == nil && shot.Trouble == "" {
+		room := shot.Available(admit.Asker{})
+		host.Free = fleet.Resources(record.Grant{CPU: room.CPU, Memory: room.Memory, Scratch: room.Scratch, GPUs: room.FreeCards()})
+		host.Kept = fleet.Resources(shot.Kept())
+	}
 	for _, card := range total.Cards {
+		if shot.Trouble != "" {
+			card.Withheld = true
+		}
 		if view.Err != nil {
 			// Only what the card is, and not how it was used, stays true.
 			card.MemoryUsed, card.Utilization, card.Outsider = record.Unread, record.Unread, ""
