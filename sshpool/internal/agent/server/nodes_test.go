@@ -1,0 +1,115 @@
+//go:build linux
+
+package server_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleettest"
+)
+
+func TestAnAdoptionShutsOutTheEarlierHolder(t *testing.T) {
+	onHost(t, 2, func(t *testing.T, c *client) {
+		node := c.start(reservation(1))[0]
+		assert.False(t, call(c.another(), wire.Hold, wire.HoldArgs{Owner: "tester", Worker: "w", Holder: "second", Epoch: 7}).Superseded)
+		assert.Equal(t, "second", c.claims()[0].Holder)
+
+		assert.True(t, call(c, wire.Hold, wire.HoldArgs{Owner: "tester", Worker: "w", Holder: "first"}).Superseded)
+		stop := stopOf(node)
+		stop.Owner, stop.Worker, stop.Holder = "tester", "w", "first"
+		_, err := try(c, wire.Stop, stop)
+		assert.True(t, wire.HasCode(err, wire.Superseded), err)
+		_, err = try(c, wire.Reserve, reservation(1))
+		assert.True(t, wire.HasCode(err, wire.Superseded), err)
+		call(c, wire.Abort, wire.AbortArgs{Tokens: []string{node.Token}, Holder: "first"})
+		assert.Equal(t, 1, c.lab.Workers())
+	})
+}
+
+func TestAPidThatIsNoNodeIsNotSignalled(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		bystander := c.host.Login("ann")
+		worker := c.start(reservation(1))[0].Status.Worker
+		refs := []wire.Ref{{PID: bystander.PID}, {PID: worker.PID}, {PID: 0}, {PID: 1}, {PID: -1}}
+		results := call(c, wire.Stop, wire.StopArgs{Refs: refs, Cause: record.CauseStop}).Results
+		require.Len(t, results, len(refs))
+		for _, result := range results {
+			require.NotNil(t, result.Failure)
+			assert.Equal(t, wire.NoNode, result.Failure.Code)
+		}
+		assert.True(t, bystander.Alive())
+		assert.Equal(t, 1, c.lab.Workers())
+	})
+}
+
+func TestANodeIsStoppedByItsPidWhateverWasDeleted(t *testing.T) {
+	for _, folder := range []string{"/claims", "/nodes", "/ids", "/"} {
+		t.Run(folder, func(t *testing.T) {
+			onHost(t, 1, func(t *testing.T, c *client) {
+				node := c.start(reservation(1))[0]
+				c.host.Delete(fleettest.Ledger + folder)
+				result := call(c.another(), wire.Stop, stopOf(node)).Results[0]
+				require.Nil(t, result.Failure)
+				require.NotNil(t, result.Node.End)
+				assert.Equal(t, record.CauseStop, result.Node.End.Cause)
+				assert.Zero(t, c.lab.Workers())
+			})
+		})
+	}
+}
+
+func TestANodeThatWasReportedOutlastsAPowerCutAsARecord(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		node := c.start(reservation(1))[0]
+		c.host.PowerCut(nil)
+
+		after := c.another()
+		history := call(after, wire.History, false)
+		require.Len(t, history, 1)
+		assert.Equal(t, node.Token, history[0].Token)
+		assert.Equal(t, record.CauseReboot, history[0].End.Cause)
+		assert.Empty(t, after.claims())
+	})
+}
+
+func TestAChangeReachesEveryMasterUnasked(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		onlooker := c.another()
+		onlooker.claims()
+		onlooker.master.Calls()
+
+		node := c.start(reservation(1))[0]
+		time.Sleep(200 * time.Millisecond)
+		assert.Len(t, onlooker.master.Hosts[0].Claims(), 1)
+		call(c, wire.Stop, stopOf(node))
+		time.Sleep(200 * time.Millisecond)
+		assert.Empty(t, onlooker.master.Hosts[0].Claims())
+		assert.Empty(t, onlooker.master.Calls())
+	})
+}
+
+func TestCleanTakesOnlyTheOwnersEndedNodes(t *testing.T) {
+	onHost(t, 3, func(t *testing.T, c *client) {
+		wanted := reservation(3)
+		wanted.Claims[2].Owner = "colleague"
+		nodes := c.start(wanted)
+		call(c, wire.Stop, stopOf(nodes[1]))
+		call(c, wire.Stop, stopOf(nodes[2]))
+
+		assert.NotEmpty(t, call(c, wire.Clean, wire.CleanArgs{Owner: "tester", DryRun: true}).Leftovers)
+		assert.Len(t, call(c, wire.History, false), 2)
+		assert.Empty(t, call(c, wire.Clean, wire.CleanArgs{Owner: "tester"}).Failure)
+		history := call(c, wire.History, false)
+		require.Len(t, history, 1)
+		assert.Equal(t, "colleague", history[0].Owner)
+
+		assert.Contains(t, call(c, wire.Clean, wire.CleanArgs{All: true}).Failure, "still has nodes here (1)")
+		assert.Equal(t, 1, c.lab.Workers())
+	})
+}
