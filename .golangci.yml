@@ -58,6 +58,11 @@ linters:
             - {pkg: github.com/muesli, desc: the library pulls in no terminal package}
             - {pkg: github.com/mattn, desc: the library pulls in no terminal package}
             - {pkg: github.com/prometheus, desc: the library pulls in no metrics package}
+        fakes:
+          files: ["$all", "!${base-path}/sshpool/internal/fleettest/**", "!$test"]
+          deny:
+            - {pkg: github.com/pool/pool/sshpool/internal/fakehost, desc: it is for tests}
+            - {pkg: github.com/pool/pool/sshpool/internal/fleettest, desc: it is for tests}
         sshpooltest:
           files: ["${base-path}/sshpool/sshpooltest/**", "!$test"]
           deny:
@@ -75,7 +80,7 @@ linters:
             - github.com/hashicorp/yamux
             - github.com/pool/pool/sshpool/internal/agent/
         master:
-          files: ["$all", "!${base-path}/sshpool/internal/agent/*/**", "!$test"]
+          files: ["$all", "!${base-path}/sshpool/internal/agent/*/**", "!${base-path}/sshpool/internal/fakehost/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/pool/pool/sshpool/internal/agent/wire

@@ -188,17 +188,17 @@ func TestAReusedPidIsNotTakenForTheNode(t *testing.T) {
 	stranger := exec.CommandContext(t.Context(), "sleep", "600")
 	require.NoError(t, stranger.Start())
 	t.Cleanup(func() { _ = stranger.Wait() })
-	heir := strconv.Itoa(stranger.Process.Pid)
+	reused := strconv.Itoa(stranger.Process.Pid)
 	l.editClaim(l.host("a"), func(name, content string) (string, string) {
-		return name, regexp.MustCompile(`"pid":\d+`).ReplaceAllString(content, `"pid":`+heir)
+		return name, regexp.MustCompile(`"pid":\d+`).ReplaceAllString(content, `"pid":`+reused)
 	})
 	ids := filepath.Join(l.host("a").ledger(), "ids")
-	require.NoError(t, os.Rename(filepath.Join(ids, strconv.Itoa(node.PID)), filepath.Join(ids, heir)))
+	require.NoError(t, os.Rename(filepath.Join(ids, strconv.Itoa(node.PID)), filepath.Join(ids, reused)))
 	l.host("a").Restart()
 
-	l.pool("stop", "--grace", "0", "a:"+heir)
+	l.pool("stop", "--grace", "0", "a:"+reused)
 	assert.True(t, l.process(stranger.Process.Pid).alive())
-	assert.Equal(t, "lost", l.record("a:"+heir).Cause)
+	assert.Equal(t, "lost", l.record("a:"+reused).Cause)
 }
 
 func TestARebootVoidsClaimsEvenIfTheirPidsAndStartTimesRepeat(t *testing.T) {

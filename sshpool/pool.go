@@ -79,7 +79,7 @@ func (c Config) hostOptions(h Host) fleet.HostOptions {
 		DataDir:    cmp.Or(h.DataDir, c.DataDir),
 		ScratchDir: cmp.Or(h.ScratchDir, c.ScratchDir),
 	}
-	target := transport.Target{
+	dest := transport.Destination{
 		Name:       h.Name,
 		Hostname:   cmp.Or(h.Hostname, h.Name),
 		Port:       cmp.Or(h.Port, c.SSH.Port),
@@ -91,11 +91,11 @@ func (c Config) hostOptions(h Host) fleet.HostOptions {
 		Timeout:    cmp.Or(c.SSH.Timeout, defaultTimeout),
 	}
 	return fleet.HostOptions{
-		Entry:     placement.Entry{Site: site, Labels: maps.Clone(h.Labels), Disabled: h.Disabled, Exclusive: h.Exclusive},
-		Target:    target,
-		ExtraArgs: slices.Clone(h.ExtraArgs),
-		Env:       maps.Clone(h.Env),
-		Wake:      slices.Clone(h.Wake),
+		Entry:       placement.Entry{Site: site, Labels: maps.Clone(h.Labels), Disabled: h.Disabled, Exclusive: h.Exclusive},
+		Destination: dest,
+		ExtraArgs:   slices.Clone(h.ExtraArgs),
+		Env:         maps.Clone(h.Env),
+		Wake:        slices.Clone(h.Wake),
 	}
 }
 

@@ -144,12 +144,21 @@ func (w *world) checkStart(p *fakehost.Process) {
 			w.breach(everythingRuns, "the node %s runs its worker twice", p.Getenv("POOL_NODE_ID"))
 		case twin && earlier.process.Alive():
 			w.breach(nothingForgotten, "one start of %s has yielded two nodes", job.name)
+		case twin && w.leftNoTrace(&job, earlier):
 		case twin && job.options.Queue:
 			w.breach(everythingRuns, "rank %s of the queued %s runs again", p.Getenv("POOL_RANK"), job.name)
 		case twin && !w.warned(&job, earlier):
 			w.breach(everythingRuns, "%s runs again, and its master has not said so", job.name)
 		}
 	}
+}
+
+// leftNoTrace is the stated limit of running once: the reply that told of a node was lost, and the
+// node had ended and lost its record before its master could ask again.
+func (w *world) leftNoTrace(job *work, earlier *execution) bool {
+	h := w.host(earlier.process.Host.Name)
+	replyLost := w.cutOff(job.master, h, earlier.began) || w.suffered(h, earlier.began, cutLink, killedAgent, pausedAgent, powerCut)
+	return replyLost && w.suffered(h, earlier.began, cleaned, deletedFiles)
 }
 
 // warned reports whether a master has said that a worker which had run is run again.

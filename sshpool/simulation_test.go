@@ -52,11 +52,13 @@ func TestSimulation(t *testing.T) {
 			return
 		}
 	}
-	var figures []string
+	totals["episodes"], totals["operations"] = episodes, episodes*opsPerEpisode
+	// scripts/simulate.sh adds up these lines.
+	var figures strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
-		figures = append(figures, fmt.Sprintf("%s %d", name, totals[name]))
+		fmt.Fprintf(&figures, "\n%s\t%d", name, totals[name])
 	}
-	t.Logf("%d operations in %d episodes took %v: %s", episodes*opsPerEpisode, episodes, time.Since(began).Round(time.Second), strings.Join(figures, ", "))
+	t.Logf("it took %v:%s", time.Since(began).Round(time.Second), &figures)
 }
 
 // play is one episode.

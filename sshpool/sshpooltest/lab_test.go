@@ -30,22 +30,22 @@ func newLab(t *testing.T, hosts ...sshpool.Host) *sshpooltest.Lab {
 	return lab
 }
 
-func target(lab *sshpooltest.Lab, i int) transport.Target {
+func target(lab *sshpooltest.Lab, i int) transport.Destination {
 	c := lab.Config()
-	return transport.Target{
+	return transport.Destination{
 		Hostname: c.Hosts[i].Hostname, Port: c.Hosts[i].Port,
 		User: c.SSH.User, KeyFile: c.SSH.KeyFile, KnownHosts: c.SSH.KnownHosts, Config: c.SSH.Config,
 	}
 }
 
-func open(t *testing.T, target transport.Target, command string) (transport.Stream, error) {
+func open(t *testing.T, target transport.Destination, command string) (transport.Stream, error) {
 	t.Helper()
 	dialer := transport.NewDialer(transport.Options{})
 	t.Cleanup(func() { _ = dialer.Close() })
 	return dialer.Open(t.Context(), target, command)
 }
 
-func run(t *testing.T, target transport.Target, command string) string {
+func run(t *testing.T, target transport.Destination, command string) string {
 	t.Helper()
 	stream, err := open(t, target, command)
 	require.NoError(t, err)

@@ -11,7 +11,7 @@
 //		a.PowerCut(nil)
 //	})
 //
-// A host is found by the Name of the transport.Target, and the account by its User: ann (the default),
+// A host is found by the Name of the transport.Destination, and the account by its User: ann (the default),
 // bob or root. A Site needs a StateDir, and should declare its CPUs, memory and scratch.
 //
 // Workers are Go functions. sleep, true, false, echo and cat are there, and Lab.Programs takes more.

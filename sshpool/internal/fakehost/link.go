@@ -40,9 +40,9 @@ func (l *Lab) NewLink() *Link {
 
 // Open starts an agent.
 func (l *Link) Open(ctx context.Context, opening remote.Opening) (transport.Stream, error) {
-	host := l.lab.hosts[opening.Target.Name]
+	host := l.lab.hosts[opening.Destination.Name]
 	if l.Silent(host) {
-		wait.Pause(ctx, opening.Target.Timeout)
+		wait.Pause(ctx, opening.Destination.Timeout)
 		return nil, cmp.Or(ctx.Err(), error(&transport.Error{Step: transport.StepConnect, Err: errors.New("no answer")}))
 	}
 	if !wait.Pause(ctx, loginTime) {
@@ -57,7 +57,7 @@ func (l *Link) Open(ctx context.Context, opening remote.Opening) (transport.Stre
 	if !host.on || l.dropped {
 		return nil, &transport.Error{Step: transport.StepConnect, Err: syscall.ECONNREFUSED}
 	}
-	user := cmp.Or(opening.Target.User, "ann")
+	user := cmp.Or(opening.Destination.User, "ann")
 	env := []string{"USER=" + user, "HOME=/home", "SSH_CONNECTION=master 1 " + host.Name + " 22"}
 	agent := host.newProcess(nil, uidOf(user), Agent, []string{"pool-agent"}, env)
 	ours, theirs := connect(nil, agent, 0)

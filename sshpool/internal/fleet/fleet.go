@@ -43,7 +43,7 @@ func New(options Options) *Fleet {
 	shared := &remote.Shared{Opener: options.Opener, Log: f.Log, Tasks: f.Tasks, Events: f.Events}
 	for _, o := range options.Hosts {
 		host := &Host{
-			Host:        remote.NewHost(shared, o.Target, o.Entry.Site),
+			Host:        remote.NewHost(shared, o.Destination, o.Entry.Site),
 			Entry:       &o.Entry,
 			ExtraArgs:   o.ExtraArgs,
 			Env:         o.Env,

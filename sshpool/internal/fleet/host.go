@@ -22,11 +22,11 @@ const (
 
 // HostOptions are one entry of the inventory.
 type HostOptions struct {
-	Entry     placement.Entry
-	Target    transport.Target
-	ExtraArgs []string
-	Env       map[string]string
-	Wake      []string
+	Entry       placement.Entry
+	Destination transport.Destination
+	ExtraArgs   []string
+	Env         map[string]string
+	Wake        []string
 }
 
 // Host is one entry of the inventory, with its connection.

@@ -45,8 +45,8 @@ func (l *Lab) NewMaster() *Master {
 	for i, host := range l.Hosts {
 		site := wire.Site{Name: host.Name, CPU: l.cpus[i], Memory: 1 << 40, Scratch: 1 << 40, StateDir: "/state"}
 		options.Hosts = append(options.Hosts, fleet.HostOptions{
-			Entry:  placement.Entry{Site: site},
-			Target: transport.Target{Name: host.Name, Timeout: Timeout},
+			Entry:       placement.Entry{Site: site},
+			Destination: transport.Destination{Name: host.Name, Timeout: Timeout},
 		})
 	}
 	m.Fleet = fleet.New(options)
@@ -111,7 +111,7 @@ func (o opener) Open(ctx context.Context, opening remote.Opening) (transport.Str
 	if err != nil {
 		return nil, err
 	}
-	return tappedStream{stream, o.Master, opening.Target.Name}, nil
+	return tappedStream{stream, o.Master, opening.Destination.Name}, nil
 }
 
 // tappedStream sees the calls on a connection. Each begins a write of its own, with four bytes of

@@ -133,7 +133,7 @@ func (a *attempt) send(ctx context.Context, p *part, args wire.CommitArgs) error
 			again.Again = true
 			args.Reserve = &again
 		}
-		reply, err = remote.Persist(ctx, p.host.Host, wire.Commit, args, takes, p.host.Target.Timeout)
+		reply, err = remote.Persist(ctx, p.host.Host, wire.Commit, args, takes, p.host.Destination.Timeout)
 	}
 	switch {
 	case err != nil:

@@ -155,7 +155,7 @@ func (h *Holder) review(r *renewal, renewedAt time.Time) (interval time.Duration
 	defer h.mu.Unlock()
 	// A node that nothing has been heard of for twice its lease has long stopped itself.
 	maps.DeleteFunc(r.nodes, func(_ string, node heldNode) bool {
-		return time.Since(node.seenAt) > 2*node.lease+r.host.Target.Timeout
+		return time.Since(node.seenAt) > 2*node.lease+r.host.Destination.Timeout
 	})
 	// A start whose outcome is unknown may have left a node that has never been seen.
 	unsure := !r.host.State().Connected && time.Since(renewedAt) < r.lease

@@ -64,9 +64,9 @@ func (l *watchedLink) Close() error {
 func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
 	began := time.Now()
 	stream, err := h.shared.Opener.Open(ctx, Opening{
-		Target:   h.Target,
-		Args:     wire.OpenArgs{Site: h.Site, Heartbeat: h.Target.Timeout / heartbeats, LookArgs: look},
-		LoggedIn: func() { h.update(func() { h.state.LoggedIn = true }) },
+		Destination: h.Destination,
+		Args:        wire.OpenArgs{Site: h.Site, Heartbeat: h.Destination.Timeout / heartbeats, LookArgs: look},
+		LoggedIn:    func() { h.update(func() { h.state.LoggedIn = true }) },
 	})
 	if err != nil {
 		return nil, err
@@ -74,7 +74,7 @@ func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
 	c := &conn{
 		link:     &watchedLink{ReadWriteCloser: stream},
 		stream:   stream,
-		timeout:  h.Target.Timeout,
+		timeout:  h.Destination.Timeout,
 		look:     look,
 		openedAt: began,
 		idle:     make(chan wire.Stream, 4),

@@ -22,8 +22,8 @@ type Shared struct {
 
 // Host is safe for concurrent use.
 type Host struct {
-	Target transport.Target
-	Site   wire.Site
+	Destination transport.Destination
+	Site        wire.Site
 
 	shared  *Shared
 	changed wait.Broadcast
@@ -42,8 +42,8 @@ type dialing struct {
 }
 
 // NewHost connects to nothing yet.
-func NewHost(shared *Shared, target transport.Target, site wire.Site) *Host {
-	return &Host{Target: target, Site: site, shared: shared}
+func NewHost(shared *Shared, dest transport.Destination, site wire.Site) *Host {
+	return &Host{Destination: dest, Site: site, shared: shared}
 }
 
 // Name is the host's in the inventory.

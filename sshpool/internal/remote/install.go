@@ -82,16 +82,16 @@ func (s SSH) Open(ctx context.Context, opening Opening) (transport.Stream, error
 }
 
 func (s SSH) boot(ctx context.Context, opening Opening, trustInstalled bool) (transport.Stream, error) {
-	site, target := opening.Args.Site, opening.Target
+	site, dest := opening.Args.Site, opening.Destination
 	command := bootstrapCommand(cmp.Or(site.DataDir, site.StateDir), s.Agents.Build, opening.Args, trustInstalled)
-	stream, err := s.Dialer.Open(ctx, target, command)
+	stream, err := s.Dialer.Open(ctx, dest, command)
 	if err != nil {
 		return nil, err
 	}
 	opening.LoggedIn()
 	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
-	boot := &booting{ssh: s, target: target, Stream: stream, from: bufio.NewReaderSize(stream, 4<<10)}
-	boot.limit = time.AfterFunc(target.Timeout, func() { _ = stream.Close() })
+	boot := &booting{ssh: s, dest: dest, Stream: stream, from: bufio.NewReaderSize(stream, 4<<10)}
+	boot.limit = time.AfterFunc(dest.Timeout, func() { _ = stream.Close() })
 	err = boot.run(ctx)
 	inTime := boot.limit.Stop()
 	if err == nil && inTime {
@@ -104,7 +104,7 @@ func (s SSH) boot(ctx context.Context, opening Opening, trustInstalled bool) (tr
 		err = ctx.Err()
 	case !errors.Is(err, errHungUp) && err != nil:
 	case !inTime:
-		err = fmt.Errorf("logged in, but the agent did not start within %v; if the shell's rc file is slow, raise ssh.timeout", target.Timeout)
+		err = fmt.Errorf("logged in, but the agent did not start within %v; if the shell's rc file is slow, raise ssh.timeout", dest.Timeout)
 	case boot.found:
 		err = errBrokenAgent
 	default:
@@ -130,7 +130,7 @@ func explainBootFailure(said string) error {
 type booting struct {
 	transport.Stream
 	ssh       SSH
-	target    transport.Target
+	dest      transport.Destination
 	from      *bufio.Reader
 	limit     *time.Timer
 	found     bool
@@ -176,20 +176,20 @@ func (b *booting) upload(ctx context.Context, uname string) error {
 		return errHungUp
 	}
 	binary, err := b.ssh.Agents.Binary(ctx, arch)
-	b.limit.Reset(b.target.Timeout)
+	b.limit.Reset(b.dest.Timeout)
 	if err != nil {
 		return err
 	}
-	b.ssh.Log.DebugContext(ctx, "installing the agent", "host", b.target.Name, "bytes", len(binary))
+	b.ssh.Log.DebugContext(ctx, "installing the agent", "host", b.dest.Name, "bytes", len(binary))
 	_, err = fmt.Fprintf(b.Stream, "%d %s\n", len(binary), rand.Text())
 	for ; len(binary) > 0 && err == nil; binary = binary[min(len(binary), 64<<10):] {
 		if _, err = b.Stream.Write(binary[:min(len(binary), 64<<10)]); err == nil {
-			b.limit.Reset(b.target.Timeout)
+			b.limit.Reset(b.dest.Timeout)
 		}
 	}
 	// SSH takes 2 MiB before any of it has arrived. If the write failed, the script says why.
 	if err == nil {
-		b.limit.Reset(4 * b.target.Timeout)
+		b.limit.Reset(4 * b.dest.Timeout)
 	}
 	return nil
 }

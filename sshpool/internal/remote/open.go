@@ -15,8 +15,8 @@ type Opener interface {
 
 // Opening is one request for an agent.
 type Opening struct {
-	Target transport.Target
-	Args   wire.OpenArgs
+	Destination transport.Destination
+	Args        wire.OpenArgs
 	// LoggedIn is called when the host has accepted the login.
 	LoggedIn func()
 }

@@ -38,7 +38,7 @@ func Persist[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], a
 		if time.Since(since) >= outage {
 			return reply, err
 		}
-		if !warned && outage > h.Target.Timeout && time.Since(since) > time.Second {
+		if !warned && outage > h.Destination.Timeout && time.Since(since) > time.Second {
 			warned = true
 			h.shared.Log.WarnContext(ctx, err.Error()+"; trying again")
 		}

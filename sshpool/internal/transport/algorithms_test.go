@@ -12,8 +12,8 @@ import (
 
 func TestThePostQuantumExchangeLeadsEvenWhereSSHIsTooOldForIt(t *testing.T) {
 	f := newFixture(t)
-	for _, target := range []Target{f.at("a", 22), f.configured("a")} {
-		r, err := f.dialer.resolver.route(t.Context(), target)
+	for _, dest := range []Destination{f.at("a", 22), f.configured("a")} {
+		r, err := f.dialer.resolver.route(t.Context(), dest)
 		require.NoError(t, err)
 		assert.Equal(t, ssh.KeyExchangeMLKEM768X25519, clientConfig(r, record{}).KeyExchanges[0])
 	}

@@ -15,34 +15,34 @@ func TestARefusalIsRepeatedWithoutDiallingUntilAFileChanges(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		s := f.Start(sshdlab.Options{Untrusted: true})
 		p := f.Proxy(s)
-		target := f.at(p.Host, p.Port)
-		target.KeyFile = f.path("key")
+		dest := f.at(p.Host, p.Port)
+		dest.KeyFile = f.path("key")
 		f.newKey("key")
 
-		f.fails(target, StepHostKey)
-		f.fails(target, StepHostKey)
+		f.fails(dest, StepHostKey)
+		f.fails(dest, StepHostKey)
 		assert.Equal(t, 1, p.Accepted())
 
 		f.write("known_hosts", sshdlab.KnownHostsLine(p.Host, p.Port, s.HostKeys[0]))
-		f.fails(target, StepLogin)
-		f.fails(target, StepLogin)
+		f.fails(dest, StepLogin)
+		f.fails(dest, StepLogin)
 		assert.Equal(t, 2, p.Accepted())
 
 		f.write("key", f.read(f.KeyFile)+"\n")
 		f.write("key.pub", f.read(f.KeyFile+".pub"))
-		f.works(target)
+		f.works(dest)
 	})
 }
 
 func TestInsistingOnARefusedLoginEarnsNoBan(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		s := f.Start(sshdlab.Options{Penalties: true})
-		wrong := f.target(s)
+		wrong := f.dest(s)
 		wrong.KeyFile = f.strangeKeys(1)[0]
 		for range 10 {
 			f.fails(wrong, StepLogin)
 		}
-		f.works(f.target(s))
+		f.works(f.dest(s))
 		assert.Equal(t, 2, strings.Count(s.Log(), "Connection from"))
 	})
 }
@@ -51,9 +51,9 @@ func TestAHostThatWasDownIsDialledAgainAtOnce(t *testing.T) {
 	f := newFixture(t)
 	s := f.Start(sshdlab.Options{})
 	s.Stop()
-	f.fails(f.target(s), StepConnect)
+	f.fails(f.dest(s), StepConnect)
 	s.Restart()
-	f.works(f.target(s))
+	f.works(f.dest(s))
 }
 
 func TestTheWaitAfterARefusalDoublesUpToALimit(t *testing.T) {

@@ -44,9 +44,9 @@ func NewDialer(options Options) *Dialer {
 //
 // After a refused host key or login, Open repeats that error for a while without dialling,
 // because servers ban addresses that keep failing. A change to known_hosts or a key file ends the wait.
-func (d *Dialer) Open(ctx context.Context, target Target, command string) (Stream, error) {
+func (d *Dialer) Open(ctx context.Context, dest Destination, command string) (Stream, error) {
 	var stream Stream
-	err := d.call(ctx, target, func(ctx context.Context, r *route) error {
+	err := d.call(ctx, dest, func(ctx context.Context, r *route) error {
 		open := d.openBuiltin
 		if r.OpenSSH {
 			open = d.openSystem
@@ -83,8 +83,8 @@ func (d *Dialer) enter() bool {
 	return true
 }
 
-// call runs f on the target's route, with a context that Close also ends.
-func (d *Dialer) call(ctx context.Context, target Target, f func(context.Context, *route) error) error {
+// call runs f on the destination's route, with a context that Close also ends.
+func (d *Dialer) call(ctx context.Context, dest Destination, f func(context.Context, *route) error) error {
 	if !d.enter() {
 		return &Error{Step: StepConnect, Err: ErrClosed}
 	}
@@ -93,7 +93,7 @@ func (d *Dialer) call(ctx context.Context, target Target, f func(context.Context
 	defer cancel(nil)
 	defer context.AfterFunc(d.life, func() { cancel(ErrClosed) })()
 
-	r, err := d.resolver.route(ctx, target)
+	r, err := d.resolver.route(ctx, dest)
 	if err == nil {
 		err = f(ctx, r)
 	}
@@ -101,7 +101,7 @@ func (d *Dialer) call(ctx context.Context, target Target, f func(context.Context
 		return nil
 	}
 	failure := asError(StepConnect, err)
-	d.log.DebugContext(ctx, "ssh failed", "host", target.Name, "step", failure.Step, "cause", failure.Err)
+	d.log.DebugContext(ctx, "ssh failed", "host", dest.Name, "step", failure.Step, "cause", failure.Err)
 	return failure
 }
 

@@ -41,7 +41,7 @@ func BenchmarkOpen(b *testing.B) {
 	}
 	with := func(config string, openSSH bool) func(*Dialer, *sshdlab.Server) error {
 		return func(d *Dialer, s *sshdlab.Server) error {
-			stream, err := d.Open(b.Context(), Target{
+			stream, err := d.Open(b.Context(), Destination{
 				Hostname: s.Host, Port: s.Port, KeyFile: lab.KeyFile, KnownHosts: lab.KnownHosts, Config: config, OpenSSH: openSSH, Timeout: patient,
 			}, "true")
 			if err == nil {

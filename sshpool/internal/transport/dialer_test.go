@@ -19,7 +19,7 @@ import (
 
 func TestAStreamCarriesEveryByteBothWays(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
-		stream := f.open(f.target(f.Start(sshdlab.Options{})), "cat")
+		stream := f.open(f.dest(f.Start(sshdlab.Options{})), "cat")
 		sent := make([]byte, 4<<20)
 		_, _ = rand.Read(sent)
 		copy(sent, "\n~.\n")
@@ -36,12 +36,12 @@ func TestAStreamCarriesEveryByteBothWays(t *testing.T) {
 func TestDiagnosisIsTheEndOfStderrAlone(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		s := f.Start(sshdlab.Options{Config: []string{"Banner " + f.write("banner", "Authorised users only\n")}})
-		stream := f.open(f.target(s), `printf 'no \033such file' >&2; exit 127`)
+		stream := f.open(f.dest(s), `printf 'no \033such file' >&2; exit 127`)
 		_, err := io.ReadAll(stream)
 		require.NoError(t, err)
 		assert.Equal(t, "no such file", stream.Diagnosis())
 
-		stream = f.open(f.target(s), `seq 100000 >&2`)
+		stream = f.open(f.dest(s), `seq 100000 >&2`)
 		_, err = io.ReadAll(stream)
 		require.NoError(t, err)
 		assert.True(t, strings.HasSuffix(stream.Diagnosis(), "\n100000"))
@@ -52,7 +52,7 @@ func TestDiagnosisIsTheEndOfStderrAlone(t *testing.T) {
 func TestTheContextBoundsOnlyTheOpening(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		ctx, cancel := context.WithCancel(t.Context())
-		stream, err := f.dialer.Open(ctx, f.target(f.Start(sshdlab.Options{})), "cat")
+		stream, err := f.dialer.Open(ctx, f.dest(f.Start(sshdlab.Options{})), "cat")
 		require.NoError(t, err)
 		cancel()
 		echoes(t, stream)
@@ -92,9 +92,9 @@ func TestCloseUnblocksAStreamToASilentHost(t *testing.T) {
 
 func TestClosingTheDialerEndsItsStreamsAndRefusesMore(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
-		target := f.target(f.Start(sshdlab.Options{}))
-		closeUnblocks(t, f.open(target, "cat"), f.dialer)
-		require.ErrorIs(t, f.fails(target, StepConnect), ErrClosed)
+		dest := f.dest(f.Start(sshdlab.Options{}))
+		closeUnblocks(t, f.open(dest, "cat"), f.dialer)
+		require.ErrorIs(t, f.fails(dest, StepConnect), ErrClosed)
 	})
 }
 
@@ -103,13 +103,13 @@ func TestAFailureToConnectNamesItsCause(t *testing.T) {
 		s := f.Start(sshdlab.Options{})
 		p := f.Proxy(s)
 		s.Stop()
-		assert.Equal(t, "connection refused; check that sshd listens on "+s.Addr(), f.fails(f.target(s), StepConnect).Error())
+		assert.Equal(t, "connection refused; check that sshd listens on "+s.Addr(), f.fails(f.dest(s), StepConnect).Error())
 		assert.EqualError(t, f.fails(f.at(p.Host, p.Port), StepConnect).Err, "connection closed by the server")
 
 		silent := f.Silent()
-		target := f.at(silent.Host, silent.Port)
-		target.Timeout = 500 * time.Millisecond
-		assert.EqualError(t, f.fails(target, StepConnect).Err, "no answer within 500ms")
+		dest := f.at(silent.Host, silent.Port)
+		dest.Timeout = 500 * time.Millisecond
+		assert.EqualError(t, f.fails(dest, StepConnect).Err, "no answer within 500ms")
 
 		// No resolver sends a query for a name with an empty label.
 		assert.Contains(t, f.fails(f.at("no..such", 22), StepName).Error(), "cannot resolve no..such")
@@ -128,11 +128,11 @@ func TestAServerThatWasTooBusyIsTriedAgain(t *testing.T) {
 func TestALinkCutAtAnyPointIsNoRefusal(t *testing.T) {
 	f := newFixture(t)
 	p := f.Proxy(f.Start(sshdlab.Options{}))
-	target := f.at(p.Host, p.Port)
-	f.works(target)
+	dest := f.at(p.Host, p.Port)
+	f.works(dest)
 	for n := range int(p.Passed(sshdlab.ToClient)) / 50 {
 		p.CutAfter(sshdlab.ToClient, 50*n)
-		if _, err := f.run(target, "true"); err != nil {
+		if _, err := f.run(dest, "true"); err != nil {
 			require.False(t, asError(StepConnect, err).refused, "after %d bytes: %v", 50*n, err)
 		}
 	}
@@ -140,13 +140,13 @@ func TestALinkCutAtAnyPointIsNoRefusal(t *testing.T) {
 
 func TestNamesThatAShellOrSSHWouldInterpretAreRefused(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
-		target := f.configured("x", "ProxyCommand false %h %r")
+		dest := f.configured("x", "ProxyCommand false %h %r")
 		for _, name := range []string{"-v", "a;b", "a b", "$(true)", "a\nb"} {
-			target.Hostname = name
-			assert.Contains(t, f.fails(target, StepConfig).Error(), "is not a host name")
+			dest.Hostname = name
+			assert.Contains(t, f.fails(dest, StepConfig).Error(), "is not a host name")
 		}
-		target.Hostname, target.User = "x", "a`true`"
-		assert.Contains(t, f.fails(target, StepConfig).Error(), "is not a user name")
+		dest.Hostname, dest.User = "x", "a`true`"
+		assert.Contains(t, f.fails(dest, StepConfig).Error(), "is not a user name")
 	})
 }
 
@@ -157,14 +157,14 @@ func TestServersOfAllSorts(t *testing.T) {
 		"no forwarding or sftp": {Config: []string{"AllowTcpForwarding no", "MaxSessions 1"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			bothTransports(t, func(_ *testing.T, f *fixture) { f.works(f.target(f.Start(options))) })
+			bothTransports(t, func(_ *testing.T, f *fixture) { f.works(f.dest(f.Start(options))) })
 		})
 	}
 }
 
 func TestAServerThatAllowsNoSessionFailsAtThatStep(t *testing.T) {
 	bothTransports(t, func(_ *testing.T, f *fixture) {
-		f.fails(f.target(f.Start(sshdlab.Options{Config: []string{"MaxSessions 0"}})), StepSession)
+		f.fails(f.dest(f.Start(sshdlab.Options{Config: []string{"MaxSessions 0"}})), StepSession)
 	})
 }
 
@@ -173,7 +173,7 @@ func TestWhatIsTriedIsLoggedAtDebugLevel(t *testing.T) {
 	var log bytes.Buffer
 	f.useDialer(Options{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))})
 	s := f.Start(sshdlab.Options{})
-	f.works(f.target(s))
+	f.works(f.dest(s))
 	assert.Contains(t, log.String(), "address="+s.Addr())
 	assert.Contains(t, log.String(), "key="+f.KeyFile)
 	assert.NotContains(t, log.String(), "INFO")

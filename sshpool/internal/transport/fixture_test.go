@@ -75,24 +75,24 @@ func (f *fixture) StartMany(n int, options sshdlab.Options) []*sshdlab.Server {
 	return f.Lab.StartMany(n, options)
 }
 
-// at is a target that names everything itself.
-func (f *fixture) at(host string, port int) Target {
-	return Target{
+// at is a destination that names everything itself.
+func (f *fixture) at(host string, port int) Destination {
+	return Destination{
 		Name: "gpu03", Hostname: host, Port: port, User: f.User, KeyFile: f.KeyFile, KnownHosts: f.KnownHosts,
 		Config: "none", OpenSSH: f.openSSH, Timeout: patient,
 	}
 }
 
-func (f *fixture) target(s *sshdlab.Server) Target { return f.at(s.Host, s.Port) }
+func (f *fixture) dest(s *sshdlab.Server) Destination { return f.at(s.Host, s.Port) }
 
-// configured is a target that leaves everything to an ssh config of these lines.
+// configured is a destination that leaves everything to an ssh config of these lines.
 // Unless they say otherwise, the lab's key and known_hosts are used.
-func (f *fixture) configured(alias string, lines ...string) Target {
+func (f *fixture) configured(alias string, lines ...string) Destination {
 	text := strings.Join(lines, "\n") + "\nHost *\nUserKnownHostsFile " + f.KnownHosts + "\nGlobalKnownHostsFile /dev/null\nUpdateHostKeys no\n"
 	if !strings.Contains(text, "IdentityFile") {
 		text += "IdentityFile " + f.KeyFile + "\n"
 	}
-	return Target{Name: alias, Hostname: alias, Config: f.write("ssh_config", text), OpenSSH: f.openSSH, Timeout: patient}
+	return Destination{Name: alias, Hostname: alias, Config: f.write("ssh_config", text), OpenSSH: f.openSSH, Timeout: patient}
 }
 
 // hostBlock is the ssh config for an alias of a port on loopback.
@@ -125,8 +125,8 @@ func (f *fixture) command(argv ...string) string {
 }
 
 // run returns a command's output.
-func (f *fixture) run(target Target, command string) (string, error) {
-	stream, err := f.dialer.Open(f.t.Context(), target, command)
+func (f *fixture) run(dest Destination, command string) (string, error) {
+	stream, err := f.dialer.Open(f.t.Context(), dest, command)
 	if err != nil {
 		return "", err
 	}
@@ -135,25 +135,25 @@ func (f *fixture) run(target Target, command string) (string, error) {
 	return strings.TrimSpace(string(out)), err
 }
 
-func (f *fixture) open(target Target, command string) Stream {
+func (f *fixture) open(dest Destination, command string) Stream {
 	f.t.Helper()
-	stream, err := f.dialer.Open(f.t.Context(), target, command)
+	stream, err := f.dialer.Open(f.t.Context(), dest, command)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = stream.Close() })
 	return stream
 }
 
-func (f *fixture) works(target Target) {
+func (f *fixture) works(dest Destination) {
 	f.t.Helper()
-	out, err := f.run(target, "echo ok")
+	out, err := f.run(dest, "echo ok")
 	require.NoError(f.t, err)
 	require.Equal(f.t, "ok", out)
 }
 
 // fails requires a failure at a step, and that nothing ran.
-func (f *fixture) fails(target Target, step Step) *Error {
+func (f *fixture) fails(dest Destination, step Step) *Error {
 	f.t.Helper()
-	_, err := f.run(target, "touch "+f.path("ran"))
+	_, err := f.run(dest, "touch "+f.path("ran"))
 	var e *Error
 	require.ErrorAs(f.t, err, &e)
 	require.Equal(f.t, step, e.Step, e.Error())

@@ -34,9 +34,9 @@ var errSeenEnough = errors.New("only the host key was wanted")
 
 // HostKey fetches a host's key without logging in to it. Bastions on the way are verified and
 // logged in to as usual. Any error is an [*Error].
-func (d *Dialer) HostKey(ctx context.Context, target Target) (HostKey, error) {
+func (d *Dialer) HostKey(ctx context.Context, dest Destination) (HostKey, error) {
 	var key HostKey
-	err := d.call(ctx, target, func(ctx context.Context, r *route) error {
+	err := d.call(ctx, dest, func(ctx context.Context, r *route) error {
 		rec, err := d.known.lookup(r)
 		if err != nil {
 			return err

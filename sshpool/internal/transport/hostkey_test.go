@@ -44,7 +44,7 @@ func TestOneKnownKeyTypeIsEnough(t *testing.T) {
 				s := f.Start(sshdlab.Options{HostKeys: kinds, Dropbear: dropbear})
 				for _, key := range s.HostKeys {
 					f.write("known_hosts", sshdlab.KnownHostsLine(s.Host, s.Port, key))
-					f.works(f.target(s))
+					f.works(f.dest(s))
 				}
 			})
 		})
@@ -58,7 +58,7 @@ func TestKnownHostsIsReadAsOpenSSHReadsIt(t *testing.T) {
 		name := fmt.Sprintf("[localhost]:%d", s.Port)
 		fill := strings.NewReplacer("NAME", name, "PORT", strconv.Itoa(s.Port), "HASHED", knownhosts.HashHostname(name),
 			"KEY", keyText(s.HostKeys[0]), "OTHER", keyText(f.newKey("other").PublicKey()))
-		target := f.at("LocalHost", s.Port)
+		dest := f.at("LocalHost", s.Port)
 		for _, c := range []struct{ name, text, refusal string }{
 			{"name and port", "NAME KEY", ""},
 			{"hashed", "HASHED KEY", ""},
@@ -81,9 +81,9 @@ func TestKnownHostsIsReadAsOpenSSHReadsIt(t *testing.T) {
 			f.write("known_hosts", fill.Replace(c.text))
 			f.useDialer(Options{})
 			if c.refusal == "" {
-				f.works(target)
+				f.works(dest)
 			} else {
-				assert.Contains(t, f.fails(target, StepHostKey).Error(), c.refusal, c.name)
+				assert.Contains(t, f.fails(dest, StepHostKey).Error(), c.refusal, c.name)
 			}
 		}
 	})
@@ -145,9 +145,9 @@ func TestHostCertificates(t *testing.T) {
 			f.write("known_hosts", c.known)
 			f.useDialer(Options{})
 			if c.refusal == "" {
-				f.works(f.target(s))
+				f.works(f.dest(s))
 			} else {
-				assert.Contains(t, f.fails(f.target(s), StepHostKey).Error(), c.refusal, c.name)
+				assert.Contains(t, f.fails(f.dest(s), StepHostKey).Error(), c.refusal, c.name)
 			}
 		}
 	})
@@ -157,7 +157,7 @@ func TestAChangedKeyIsRefusedBeforeAnyLogin(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		s := f.Start(sshdlab.Options{})
 		s.Reinstall()
-		assert.EqualError(t, f.fails(f.target(s), StepHostKey), "host key changed (now "+ssh.FingerprintSHA256(s.HostKeys[0])+
+		assert.EqualError(t, f.fails(f.dest(s), StepHostKey), "host key changed (now "+ssh.FingerprintSHA256(s.HostKeys[0])+
 			", known_hosts line 1); if it was reinstalled, run: pool trust --replace gpu03")
 		assert.NotContains(t, s.Log(), "publickey")
 	})
@@ -168,19 +168,19 @@ func TestTheUsersConfigMayAdmitNewKeysButNeverChangedOnes(t *testing.T) {
 		t.Run(setting, func(t *testing.T) {
 			bothTransports(t, func(t *testing.T, f *fixture) {
 				s := f.Start(sshdlab.Options{Untrusted: true})
-				target := f.configured("a", hostBlock("a", s.Port), "StrictHostKeyChecking "+setting)
-				f.works(target)
+				dest := f.configured("a", hostBlock("a", s.Port), "StrictHostKeyChecking "+setting)
+				f.works(dest)
 				assert.Equal(t, sshdlab.KnownHostsLine(s.Host, s.Port, s.HostKeys[0]), f.read(f.KnownHosts))
 
 				s.Reinstall()
-				assert.Contains(t, f.fails(target, StepHostKey).Error(), "changed")
+				assert.Contains(t, f.fails(dest, StepHostKey).Error(), "changed")
 
 				otherType := sshdlab.NewKey(t, sshdlab.ECDSA, f.path("other"), "").PublicKey()
 				f.write("known_hosts", sshdlab.KnownHostsLine(s.Host, s.Port, otherType))
-				assert.Contains(t, f.fails(target, StepHostKey).Error(), "changed")
+				assert.Contains(t, f.fails(dest, StepHostKey).Error(), "changed")
 
 				f.write("known_hosts", "@revoked * "+keyText(s.HostKeys[0]))
-				assert.Contains(t, f.fails(target, StepHostKey).Error(), "revoked")
+				assert.Contains(t, f.fails(dest, StepHostKey).Error(), "revoked")
 			})
 		})
 	}
@@ -196,8 +196,8 @@ func TestNoSettingWaivesTheCheckForLoopback(t *testing.T) {
 func TestARevocationListIsNeverIgnored(t *testing.T) {
 	f := newFixture(t)
 	s := f.Start(sshdlab.Options{})
-	target := f.configured("a", hostBlock("a", s.Port), "RevokedHostKeys "+s.HostKeyFile(sshdlab.Ed25519)+".pub")
-	assert.Equal(t, useOpenSSH, f.fails(target, StepConfig).Fix)
-	target.OpenSSH = true
-	assert.Contains(t, f.fails(target, StepHostKey).Error(), "revoked")
+	dest := f.configured("a", hostBlock("a", s.Port), "RevokedHostKeys "+s.HostKeyFile(sshdlab.Ed25519)+".pub")
+	assert.Equal(t, useOpenSSH, f.fails(dest, StepConfig).Fix)
+	dest.OpenSSH = true
+	assert.Contains(t, f.fails(dest, StepHostKey).Error(), "revoked")
 }

@@ -49,7 +49,7 @@ func TestTheAgentsKeysAreOffered(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		s := f.Start(sshdlab.Options{})
 		socket := f.startAgent(f.KeyFile)
-		config := func(lines ...string) Target {
+		config := func(lines ...string) Destination {
 			return f.configured("a", append(append([]string{hostBlock("a", s.Port)}, lines...), "IdentityFile "+f.path("missing"))...)
 		}
 		f.works(config("IdentityAgent " + socket))
@@ -68,14 +68,14 @@ func TestTheAgentsKeysAreOffered(t *testing.T) {
 func TestADeadAgentDoesNotKeepAKeyFileFromWorking(t *testing.T) {
 	f := newFixture(t)
 	t.Setenv("SSH_AUTH_SOCK", f.path("gone"))
-	f.works(f.target(f.Start(sshdlab.Options{})))
+	f.works(f.dest(f.Start(sshdlab.Options{})))
 }
 
 func TestTheConfiguredKeyGoesBeforeAFullAgent(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		s := f.Start(sshdlab.Options{})
 		t.Setenv("SSH_AUTH_SOCK", f.startAgent(f.strangeKeys(8)...))
-		f.works(f.target(s))
+		f.works(f.dest(s))
 
 		e := f.fails(f.configured("a", hostBlock("a", s.Port), "IdentityFile "+f.path("missing")), StepLogin)
 		assert.Contains(t, e.Error(), "too many keys tried; name the right key with key_file")
@@ -99,7 +99,7 @@ func TestDefaultKeysAndKnownHostsAreFoundInTheHome(t *testing.T) {
 		s := f.Start(sshdlab.Options{Config: []string{"PubkeyAcceptedKeyTypes -ssh-rsa"}})
 		f.write(".ssh/known_hosts", f.read(f.KnownHosts))
 		f.Authorize(sshdlab.NewKey(t, kind, f.path(".ssh/id_"+string(kind)), "").PublicKey())
-		f.works(Target{Hostname: s.Host, Port: s.Port, Config: "none", Timeout: patient})
+		f.works(Destination{Hostname: s.Host, Port: s.Port, Config: "none", Timeout: patient})
 	}
 }
 
@@ -124,10 +124,10 @@ func TestAnEncryptedKey(t *testing.T) {
 	servers := f.StartMany(4, sshdlab.Options{})
 	locked := f.path("locked")
 	key := sshdlab.NewKey(t, sshdlab.RSA, locked, "secret").PublicKey()
-	target := func(s *sshdlab.Server) Target {
-		target := f.target(s)
-		target.KeyFile = locked
-		return target
+	dest := func(s *sshdlab.Server) Destination {
+		dest := f.dest(s)
+		dest.KeyFile = locked
+		return dest
 	}
 	var asked atomic.Int32
 	answer := func(passphrase string) {
@@ -139,10 +139,10 @@ func TestAnEncryptedKey(t *testing.T) {
 		}})
 	}
 
-	assert.Equal(t, "run: ssh-add "+locked, f.fails(target(servers[0]), StepLogin).Fix, "nobody to ask")
+	assert.Equal(t, "run: ssh-add "+locked, f.fails(dest(servers[0]), StepLogin).Fix, "nobody to ask")
 
 	answer("secret")
-	f.fails(target(servers[0]), StepLogin)
+	f.fails(dest(servers[0]), StepLogin)
 	assert.Zero(t, asked.Load(), "not asked for a key that the server would not take")
 
 	f.Authorize(key)
@@ -150,7 +150,7 @@ func TestAnEncryptedKey(t *testing.T) {
 	var wg sync.WaitGroup
 	for _, s := range servers {
 		wg.Go(func() {
-			_, err := f.run(target(s), "true")
+			_, err := f.run(dest(s), "true")
 			assert.NoError(t, err)
 		})
 	}
@@ -158,14 +158,14 @@ func TestAnEncryptedKey(t *testing.T) {
 	assert.EqualValues(t, 1, asked.Load(), "asked once for all hosts")
 
 	answer("wrong")
-	assert.Contains(t, f.fails(target(servers[0]), StepLogin).Error(), "was not unlocked")
+	assert.Contains(t, f.fails(dest(servers[0]), StepLogin).Error(), "was not unlocked")
 	f.works(f.configured("a", hostBlock("a", servers[0].Port), "IdentityFile "+locked, "IdentityFile "+f.KeyFile))
 	assert.EqualValues(t, 1, asked.Load(), "not asked again, and the next key has its turn")
 
 	f.command("ssh-keygen", "-p", "-m", "PEM", "-P", "secret", "-N", "secret", "-f", locked)
 	require.NoError(t, os.Remove(locked+".pub"))
 	answer("secret")
-	f.works(target(servers[0]))
+	f.works(dest(servers[0]))
 }
 
 func TestTheWaitForAPassphraseIsNotCounted(t *testing.T) {
@@ -188,9 +188,9 @@ func TestTheWaitForAPassphraseIsNotCounted(t *testing.T) {
 func TestARefusedLoginSaysWhetherTheSystemsSSHWouldHelp(t *testing.T) {
 	f := newFixture(t)
 	fails := func(keyFile string, config ...string) *Error {
-		target := f.target(f.Start(sshdlab.Options{Config: config}))
-		target.KeyFile = keyFile
-		return f.fails(target, StepLogin)
+		dest := f.dest(f.Start(sshdlab.Options{Config: config}))
+		dest.KeyFile = keyFile
+		return f.fails(dest, StepLogin)
 	}
 	strange := f.strangeKeys(1)[0]
 
@@ -211,18 +211,18 @@ func TestARefusedLoginSaysWhetherTheSystemsSSHWouldHelp(t *testing.T) {
 
 func TestAMissingKeyFileIsAConfigError(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
-		target := f.target(f.Start(sshdlab.Options{}))
-		target.KeyFile = "~/missing"
-		assert.EqualError(t, f.fails(target, StepConfig), "key file "+f.path("missing")+": no such file or directory; correct key_file")
+		dest := f.dest(f.Start(sshdlab.Options{}))
+		dest.KeyFile = "~/missing"
+		assert.EqualError(t, f.fails(dest, StepConfig), "key file "+f.path("missing")+": no such file or directory; correct key_file")
 	})
 }
 
 func TestAnOddKeyPathStaysAPath(t *testing.T) {
 	bothTransports(t, func(_ *testing.T, f *fixture) {
-		target := f.target(f.Start(sshdlab.Options{}))
-		target.Config = f.write("my config", "")
-		target.KeyFile = f.write(`100%h "it's"/key`, f.read(f.KeyFile))
-		target.KnownHosts = f.write(`100%h "it's"/known`, f.read(f.KnownHosts))
-		f.works(target)
+		dest := f.dest(f.Start(sshdlab.Options{}))
+		dest.Config = f.write("my config", "")
+		dest.KeyFile = f.write(`100%h "it's"/key`, f.read(f.KeyFile))
+		dest.KnownHosts = f.write(`100%h "it's"/known`, f.read(f.KnownHosts))
+		f.works(dest)
 	})
 }

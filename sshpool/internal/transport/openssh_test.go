@@ -30,29 +30,29 @@ func TestSettingsMeantForAPersonsSessionAreOverridden(t *testing.T) {
 	f := newOpenSSHFixture(t)
 	s := f.Start(sshdlab.Options{})
 	t.Setenv("SSH_AUTH_SOCK", f.startAgent(f.KeyFile))
-	target := f.configured("a", hostBlock("a", s.Port),
+	dest := f.configured("a", hostBlock("a", s.Port),
 		"RequestTTY force", "RemoteCommand tmux attach", "ForwardAgent yes", "LogLevel QUIET",
 		"IgnoreUnknown SessionType,StdinNull,ForkAfterAuthentication", "SessionType none", "StdinNull yes", "ForkAfterAuthentication yes",
 		"ExitOnForwardFailure yes", "RemoteForward "+s.Addr()+" "+s.Addr(),
 		"PermitLocalCommand yes", "LocalCommand echo noise")
-	echoes(t, f.open(target, `test -t 0 || test "$SSH_AUTH_SOCK" || cat`))
+	echoes(t, f.open(dest, `test -t 0 || test "$SSH_AUTH_SOCK" || cat`))
 }
 
 func TestAnOpenControlMasterIsUsedAndLeftOpen(t *testing.T) {
 	for _, jump := range []string{"none", "gate"} {
 		f := newOpenSSHFixture(t)
 		s := f.Start(sshdlab.Options{})
-		target := f.configured("a", hostBlock("a", s.Port), "ControlPath "+f.path("%C"), "ProxyJump "+jump, hostBlock("gate", f.Start(sshdlab.Options{}).Port))
-		master := exec.Command("ssh", "-F", target.Config, "-M", "a", "cat")
+		dest := f.configured("a", hostBlock("a", s.Port), "ControlPath "+f.path("%C"), "ProxyJump "+jump, hostBlock("gate", f.Start(sshdlab.Options{}).Port))
+		master := exec.Command("ssh", "-F", dest.Config, "-M", "a", "cat")
 		stdin, err := master.StdinPipe()
 		require.NoError(t, err)
 		require.NoError(t, master.Start())
 		t.Cleanup(func() { _ = stdin.Close(); _ = master.Wait() })
-		eventually(t, func() bool { return exec.Command("ssh", "-F", target.Config, "-O", "check", "a").Run() == nil })
+		eventually(t, func() bool { return exec.Command("ssh", "-F", dest.Config, "-O", "check", "a").Run() == nil })
 
 		require.NoError(t, os.Remove(f.KeyFile))
 		for range 2 {
-			stream := f.open(target, "cat")
+			stream := f.open(dest, "cat")
 			echoes(t, stream)
 			closeUnblocks(t, stream, stream)
 		}
@@ -63,16 +63,16 @@ func TestAnOpenControlMasterIsUsedAndLeftOpen(t *testing.T) {
 func TestAMasterIsStartedOnlyIfItPersists(t *testing.T) {
 	f := newOpenSSHFixture(t)
 	s, gate := f.Start(sshdlab.Options{}), f.Start(sshdlab.Options{})
-	config := func(persist string) Target {
+	config := func(persist string) Destination {
 		return f.behind(gate.Port, s.Port, "Host inner", "ControlMaster auto", "ControlPath "+f.path("master"), "ControlPersist "+persist)
 	}
 	f.open(config("no"), "cat")
 	assert.NoFileExists(t, f.path("master"))
 
-	target := config("60")
-	t.Cleanup(func() { f.command("ssh", "-F", target.Config, "-O", "exit", "inner") })
-	f.works(target)
-	f.works(target)
+	dest := config("60")
+	t.Cleanup(func() { f.command("ssh", "-F", dest.Config, "-O", "exit", "inner") })
+	f.works(dest)
+	f.works(dest)
 	assert.Equal(t, 2, strings.Count(s.Log(), "Accepted publickey"))
 }
 
@@ -83,9 +83,9 @@ func TestTheJumpCommandSurvivesEveryLocalShell(t *testing.T) {
 			t.Setenv("SHELL", sshdlab.Extra(t, shell))
 			t.Setenv("HOME", f.Dir)
 			servers := f.StartMany(3, sshdlab.Options{})
-			target := f.behind(servers[1].Port, servers[0].Port, "ProxyJump first", hostBlock("first", servers[2].Port))
-			target.Config = f.write(`it's 100% "a\b"/config`, f.read(target.Config))
-			f.works(target)
+			dest := f.behind(servers[1].Port, servers[0].Port, "ProxyJump first", hostBlock("first", servers[2].Port))
+			dest.Config = f.write(`it's 100% "a\b"/config`, f.read(dest.Config))
+			f.works(dest)
 		})
 	}
 }
@@ -112,7 +112,7 @@ func TestMasterOnATerminal(t *testing.T) {
 	}
 	d := NewDialer(options)
 	defer d.Close()
-	stream, err := d.Open(t.Context(), Target{Name: "a", Config: config, OpenSSH: true, Timeout: patient}, "cat")
+	stream, err := d.Open(t.Context(), Destination{Name: "a", Config: config, OpenSSH: true, Timeout: patient}, "cat")
 	fmt.Println("opened:", err)
 	if err == nil {
 		<-interrupt
@@ -122,10 +122,10 @@ func TestMasterOnATerminal(t *testing.T) {
 	}
 }
 
-func (f *fixture) onTerminal(target Target, prompt bool) *terminal {
+func (f *fixture) onTerminal(dest Destination, prompt bool) *terminal {
 	f.t.Helper()
 	master := exec.Command(os.Args[0], "-test.run=^TestMasterOnATerminal$")
-	master.Env = append(os.Environ(), terminalTarget+"="+target.Config, fmt.Sprint(terminalTarget, "_PROMPT=", prompt))
+	master.Env = append(os.Environ(), terminalTarget+"="+dest.Config, fmt.Sprint(terminalTarget, "_PROMPT=", prompt))
 	file, err := pty.Start(master)
 	require.NoError(f.t, err)
 	term := &terminal{File: file}
@@ -148,7 +148,7 @@ func (term *terminal) answer(t *testing.T, text, keys string) {
 }
 
 // twoFactorHost wants two keys, the second of which has to be unlocked at a prompt.
-func (f *fixture) twoFactorHost() Target {
+func (f *fixture) twoFactorHost() Destination {
 	s := f.Start(sshdlab.Options{Config: []string{"AuthenticationMethods publickey,publickey"}})
 	f.Authorize(sshdlab.NewKey(f.t, sshdlab.Ed25519, f.path("second"), "123456").PublicKey())
 	return f.configured("a", hostBlock("a", s.Port), "IdentityFile "+f.KeyFile, "IdentityFile "+f.path("second"))

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// reading is what an outline says of one target: the three settings in which the hosts of a lab
-// differ, and a key that is equal for targets that ssh would otherwise give the same answer.
+// reading is what an outline says of one destination: the three settings in which the hosts of a lab
+// differ, and a key that is equal for destinations that ssh would otherwise give the same answer.
 type reading struct {
 	key string
 	// port and user are empty where ssh's default holds.
@@ -26,8 +26,8 @@ var (
 	plainUser = regexp.MustCompile(`^\w[\w.@-]*$`)
 )
 
-// read is false for a target that needs an answer of its own.
-func (o *outline) read(t Target) (reading, bool) {
+// read is false for a destination that needs an answer of its own.
+func (o *outline) read(t Destination) (reading, bool) {
 	if o.opaque.Load() || !isPlainHost(t.Hostname) {
 		return reading{}, false
 	}
@@ -90,9 +90,9 @@ func isPlainPort(text string) bool {
 	return err == nil && strconv.FormatUint(port, 10) == text
 }
 
-// keep stores ssh's answer for a target, if others may share it. It returns the answer as the
-// target will get it from now on, since a route is known again by its settings.
-func (o *outline) keep(t Target, a answer) answer {
+// keep stores ssh's answer for a destination, if others may share it. It returns the answer as the
+// destination will get it from now on, since a route is known again by its settings.
+func (o *outline) keep(t Destination, a answer) answer {
 	r, ok := o.read(t)
 	if !ok {
 		return a
@@ -105,13 +105,13 @@ func (o *outline) keep(t Target, a answer) answer {
 	return r.adapt(a)
 }
 
-// agrees reports whether ssh's own answer for the target bears the reading out.
+// agrees reports whether ssh's own answer for the destination bears the reading out.
 func (r reading) agrees(a answer) bool {
 	same := func(keyword, value string) bool { return value == "" || slices.Equal(a[keyword], []string{value}) }
 	return same("hostname", r.hostname) && same("port", r.port) && same("user", r.user)
 }
 
-// adapt makes the target's answer of one that was given for the same key.
+// adapt makes the destination's answer of one that was given for the same key.
 func (r reading) adapt(shared answer) answer {
 	a := maps.Clone(shared)
 	delete(a, "host")

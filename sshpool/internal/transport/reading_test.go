@@ -13,19 +13,19 @@ import (
 
 var generatedConfigs = flag.Uint64("ssh.configs", 25, "how many generated ssh configs to hold against ssh -G")
 
-// likeSSH resolves a target, and holds the whole answer against that of ssh -G for it alone.
-func (f *fixture) likeSSH(target Target, configs ...string) {
+// likeSSH resolves a destination, and holds the whole answer against that of ssh -G for it alone.
+func (f *fixture) likeSSH(dest Destination, configs ...string) {
 	f.t.Helper()
-	target.Timeout = patient
-	want, _, wantErr := newResolver(f.dialer.log).ask(f.t.Context(), target)
-	got, err := f.dialer.resolver.resolve(f.t.Context(), target)
+	dest.Timeout = patient
+	want, _, wantErr := newResolver(f.dialer.log).ask(f.t.Context(), dest)
+	got, err := f.dialer.resolver.resolve(f.t.Context(), dest)
 	require.Equal(f.t, wantErr, err)
 	for _, unused := range []string{"host", "controlpath"} {
 		if got[unused] == nil {
 			delete(want, unused)
 		}
 	}
-	require.Equal(f.t, want, got, "%+v in:\n%s", target, strings.Join(configs, "\nwhich includes:\n"))
+	require.Equal(f.t, want, got, "%+v in:\n%s", dest, strings.Join(configs, "\nwhich includes:\n"))
 }
 
 func TestAliasesShareOneRunOfSSH(t *testing.T) {
@@ -39,7 +39,7 @@ func TestAliasesShareOneRunOfSSH(t *testing.T) {
 		"Match final all", "Ciphers aes256-ctr",
 	}, "\n"))
 	for i := range 8 {
-		f.likeSSH(Target{Hostname: fmt.Sprint("h", i), Config: config})
+		f.likeSSH(Destination{Hostname: fmt.Sprint("h", i), Config: config})
 	}
 	assert.Equal(t, 2, runs(), "one for the included hosts, and one for the others")
 }
@@ -47,18 +47,18 @@ func TestAliasesShareOneRunOfSSH(t *testing.T) {
 func TestAHostThatIsItsOwnBastionIsRefusedAsBySSH(t *testing.T) {
 	f := newFixture(t)
 	config := f.write("config", "Host b\nHostName j\nHost a b\nProxyJump j\n")
-	f.likeSSH(Target{Hostname: "a", Config: config})
-	f.likeSSH(Target{Hostname: "b", Config: config})
+	f.likeSSH(Destination{Hostname: "a", Config: config})
+	f.likeSSH(Destination{Hostname: "b", Config: config})
 }
 
 func TestAnOutlineThatSSHContradictsIsNotUsedAgain(t *testing.T) {
 	o := &outline{roots: [][]directive{{{keyword: "port", value: "2200"}}}}
-	target := Target{Hostname: "a"}
-	_, ok := o.read(target)
+	dest := Destination{Hostname: "a"}
+	_, ok := o.read(dest)
 	require.True(t, ok)
 	said := answer{"hostname": {"a"}, "port": {"22"}}
-	assert.Equal(t, said, o.keep(target, said))
-	_, ok = o.read(target)
+	assert.Equal(t, said, o.keep(dest, said))
+	_, ok = o.read(dest)
 	assert.False(t, ok)
 }
 
@@ -114,15 +114,15 @@ func TestSharedAnswersEqualThoseOfSSHOnGeneratedConfigs(t *testing.T) {
 		config := f.write(folder+"config", generateConfig(random, "Include "+f.path(folder+"*.conf")))
 		hosts := []string{"gpu1", "gpu2", "gpu3", "gpu4", "GPU1", "cpu1", "cpu2", "cpu3", "10.0.0.1", "10.0.0.2", "10.3", "a.lab"}
 		for _, i := range random.Perm(len(hosts)) {
-			target := Target{Hostname: hosts[i], Config: config}
+			dest := Destination{Hostname: hosts[i], Config: config}
 			if seed%3 == 0 && i%3 > 0 {
-				target.Port, target.User = 3000+i, []string{"ada", "eve"}[i%2]
+				dest.Port, dest.User = 3000+i, []string{"ada", "eve"}[i%2]
 			}
-			f.likeSSH(target, f.read(config), f.read(one), f.read(two), f.read(inner))
+			f.likeSSH(dest, f.read(config), f.read(one), f.read(two), f.read(inner))
 			lookups++
 			// An outline that ssh contradicts is set aside, which would hide its mistake from this test.
 			if o, ok := f.dialer.resolver.outlines.Load(config); ok && o.(*outline).opaque.Load() {
-				_, files, err := newResolver(f.dialer.log).ask(t.Context(), Target{Hostname: "other", Config: config, Timeout: patient})
+				_, files, err := newResolver(f.dialer.log).ask(t.Context(), Destination{Hostname: "other", Config: config, Timeout: patient})
 				require.True(t, err != nil || readOutline(files).opaque.Load(), "ssh contradicted the outline of seed %d for %s", seed, hosts[i])
 			}
 		}

@@ -24,7 +24,7 @@ type resolver struct {
 	locks   gates
 	warned  sync.Once
 
-	outlines sync.Map // Target.Config to *outline
+	outlines sync.Map // Destination.Config to *outline
 }
 
 func newResolver(log *slog.Logger) *resolver {
@@ -36,7 +36,7 @@ func newResolver(log *slog.Logger) *resolver {
 	}
 }
 
-func (rs *resolver) resolve(ctx context.Context, t Target) (answer, error) {
+func (rs *resolver) resolve(ctx context.Context, t Destination) (answer, error) {
 	if t.Config == "none" && !t.OpenSSH {
 		return defaultAnswer(t), nil
 	}
@@ -50,8 +50,8 @@ func (rs *resolver) resolve(ctx context.Context, t Target) (answer, error) {
 	return rs.share(ctx, t)
 }
 
-// share asks ssh only if no target that it was asked about before has the same key.
-func (rs *resolver) share(ctx context.Context, t Target) (answer, error) {
+// share asks ssh only if no destination that it was asked about before has the same key.
+func (rs *resolver) share(ctx context.Context, t Destination) (answer, error) {
 	o, a, err := rs.outline(ctx, t)
 	if a != nil || err != nil {
 		return a, err
@@ -76,9 +76,9 @@ func (rs *resolver) share(ctx context.Context, t Target) (answer, error) {
 	return o.keep(t, a), nil
 }
 
-// outline returns the outline of the target's config. If it had to ask ssh which files that
-// consists of, it also returns the answer for the target.
-func (rs *resolver) outline(ctx context.Context, t Target) (*outline, answer, error) {
+// outline returns the outline of the destination's config. If it had to ask ssh which files that
+// consists of, it also returns the answer for the destination.
+func (rs *resolver) outline(ctx context.Context, t Destination) (*outline, answer, error) {
 	unlock, err := rs.locks.get(t.Config, 1).enter(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -98,7 +98,7 @@ func (rs *resolver) outline(ctx context.Context, t Target) (*outline, answer, er
 }
 
 // ask runs ssh -G, and also returns the files that ssh read.
-func (rs *resolver) ask(ctx context.Context, t Target) (answer, *filesRead, error) {
+func (rs *resolver) ask(ctx context.Context, t Destination) (answer, *filesRead, error) {
 	leave, err := rs.queries.enter(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -140,7 +140,7 @@ func (rs *resolver) ask(ctx context.Context, t Target) (answer, *filesRead, erro
 }
 
 // withoutSSH serves a master that has no ssh, such as a container.
-func (rs *resolver) withoutSSH(ctx context.Context, t Target) (answer, error) {
+func (rs *resolver) withoutSSH(ctx context.Context, t Destination) (answer, error) {
 	const install = "install the OpenSSH client"
 	switch {
 	case t.OpenSSH:

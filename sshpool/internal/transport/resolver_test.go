@@ -31,9 +31,9 @@ func TestIncludeMatchAndTokensReachTheHost(t *testing.T) {
 func TestTheInventoryWinsOverTheConfig(t *testing.T) {
 	bothTransports(t, func(_ *testing.T, f *fixture) {
 		s := f.Start(sshdlab.Options{})
-		target := f.at("a", s.Port)
-		target.Config = f.configured("a", hostBlock("a", 1), "User nobody", "IdentityFile /missing", "UserKnownHostsFile /missing").Config
-		f.works(target)
+		dest := f.at("a", s.Port)
+		dest.Config = f.configured("a", hostBlock("a", 1), "User nobody", "IdentityFile /missing", "UserKnownHostsFile /missing").Config
+		f.works(dest)
 	})
 }
 
@@ -41,9 +41,9 @@ func TestABrokenConfigIsReportedInSSHsWords(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		assert.Contains(t, f.fails(f.configured("a", "Prot 22"), StepConfig).Error(), "line 1: Bad configuration option: prot")
 
-		target := f.configured("a", `Match exec "sleep 600"`)
-		target.Timeout = 200 * time.Millisecond
-		assert.Contains(t, f.fails(target, StepConfig).Error(), "ssh -G took more than 200ms")
+		dest := f.configured("a", `Match exec "sleep 600"`)
+		dest.Timeout = 200 * time.Millisecond
+		assert.Contains(t, f.fails(dest, StepConfig).Error(), "ssh -G took more than 200ms")
 	})
 }
 
@@ -58,15 +58,15 @@ func TestAChangedConfigIsReadAgain(t *testing.T) {
 
 func TestAMasterWithoutSSH(t *testing.T) {
 	f := newFixture(t)
-	target := f.target(f.Start(sshdlab.Options{}))
+	dest := f.dest(f.Start(sshdlab.Options{}))
 	f.dialer.resolver.ssh = func() (string, error) { return "", exec.ErrNotFound }
-	f.works(target)
-	target.Config = ""
-	f.works(target)
-	target.Config = f.write("config", "")
-	assert.Contains(t, f.fails(target, StepConfig).Fix, "install the OpenSSH client")
-	target.Config, target.OpenSSH = "none", true
-	assert.Contains(t, f.fails(target, StepConfig).Fix, "transport: builtin")
+	f.works(dest)
+	dest.Config = ""
+	f.works(dest)
+	dest.Config = f.write("config", "")
+	assert.Contains(t, f.fails(dest, StepConfig).Fix, "install the OpenSSH client")
+	dest.Config, dest.OpenSSH = "none", true
+	assert.Contains(t, f.fails(dest, StepConfig).Fix, "transport: builtin")
 }
 
 // countSSH returns how often the Dialer has run ssh since.
@@ -81,16 +81,16 @@ func (f *fixture) countSSH() func() int {
 func TestHostsThatTheConfigCannotTellApartShareOneRunOfSSH(t *testing.T) {
 	f := newFixture(t)
 	runs := f.countSSH()
-	target := f.configured("", "Host github.com", "HostName ssh.github.com", "Host gpu*", "User ml",
+	dest := f.configured("", "Host github.com", "HostName ssh.github.com", "Host gpu*", "User ml",
 		"Match final all", "ControlPath ~/.ssh/%C", "ProxyCommand nc %h %p")
 	var wg sync.WaitGroup
 	for i := range 100 {
 		wg.Go(func() {
-			target := target
-			target.Hostname, target.Port = fmt.Sprint([]string{"cpu", "gpu"}[i%2], i), 1000+i
-			r, err := f.dialer.resolver.route(t.Context(), target)
+			dest := dest
+			dest.Hostname, dest.Port = fmt.Sprint([]string{"cpu", "gpu"}[i%2], i), 1000+i
+			r, err := f.dialer.resolver.route(t.Context(), dest)
 			if assert.NoError(t, err) {
-				assert.Equal(t, fmt.Sprint("nc ", target.Hostname, " ", target.Port), r.proxyCommand)
+				assert.Equal(t, fmt.Sprint("nc ", dest.Hostname, " ", dest.Port), r.proxyCommand)
 				assert.Equal(t, i%2 == 1, r.user == "ml")
 			}
 		})
@@ -101,10 +101,10 @@ func TestHostsThatTheConfigCannotTellApartShareOneRunOfSSH(t *testing.T) {
 
 func TestTheDefaultsAndTokensAreThoseOfSSH(t *testing.T) {
 	rs := newResolver(NewDialer(Options{}).log)
-	target := Target{Hostname: "Gpu1", Config: "none", Timeout: patient}
-	a, _, err := rs.ask(t.Context(), target)
+	dest := Destination{Hostname: "Gpu1", Config: "none", Timeout: patient}
+	a, _, err := rs.ask(t.Context(), dest)
 	require.NoError(t, err)
-	want, got := a.settings(target, rs.local()), defaultAnswer(target).settings(target, rs.local())
+	want, got := a.settings(dest, rs.local()), defaultAnswer(dest).settings(dest, rs.local())
 	assert.Subset(t, want.identityFiles, got.identityFiles)
 	assert.Equal(t, []any{want.host, want.user, want.port, want.userKnownHosts, want.defaultIdentities},
 		[]any{got.host, got.user, got.port, got.userKnownHosts, got.defaultIdentities})
@@ -113,8 +113,8 @@ func TestTheDefaultsAndTokensAreThoseOfSSH(t *testing.T) {
 	const path = "~/%%-%C-%d-%h-%i-%k-%L-%l-%n-%p-%r-%u-${PATH_PART}"
 	t.Setenv("PATH_PART", "x")
 	f := newFixture(t)
-	target = f.configured("a", hostBlock("a", 2200), "User ada", "ControlPath "+path, "IdentityFile "+path)
-	a, _, err = rs.ask(t.Context(), target)
+	dest = f.configured("a", hostBlock("a", 2200), "User ada", "ControlPath "+path, "IdentityFile "+path)
+	a, _, err = rs.ask(t.Context(), dest)
 	require.NoError(t, err)
-	assert.Equal(t, a["controlpath"], a.settings(target, rs.local()).identityFiles)
+	assert.Equal(t, a["controlpath"], a.settings(dest, rs.local()).identityFiles)
 }

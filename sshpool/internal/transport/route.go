@@ -19,9 +19,9 @@ const (
 	maxBastions = 10
 )
 
-// route is a target with all that the ssh config says about reaching it.
+// route is a destination with all that the ssh config says about reaching it.
 type route struct {
-	Target
+	Destination
 	settings
 	// via is the last bastion on the way, if there is any.
 	via       *route
@@ -40,7 +40,7 @@ func (r *route) server() string {
 
 // id is equal for routes whose logins would fare alike.
 func (r *route) id() string {
-	id := fmt.Sprint(r.Target, r.settings)
+	id := fmt.Sprint(r.Destination, r.settings)
 	if r.via != nil {
 		id += r.via.id()
 	}
@@ -66,8 +66,8 @@ func (r *route) knownAs() string {
 // principal is the name that a host certificate must carry.
 func (r *route) principal() string { return strings.ToLower(cmp.Or(r.hostKeyAlias, r.host)) }
 
-// route follows a target through the ssh config, and through that of its bastions.
-func (rs *resolver) route(ctx context.Context, t Target) (*route, error) {
+// route follows a destination through the ssh config, and through that of its bastions.
+func (rs *resolver) route(ctx context.Context, t Destination) (*route, error) {
 	t.Timeout = cmp.Or(t.Timeout, defaultTimeout)
 	t.Name, t.Hostname = cmp.Or(t.Name, t.Hostname), cmp.Or(t.Hostname, t.Name)
 	if at := strings.LastIndex(t.Hostname, "@"); at >= 0 {
@@ -99,7 +99,7 @@ func (rs *resolver) route(ctx context.Context, t Target) (*route, error) {
 }
 
 // follow resolves one host. As with ssh -J, jumps given for it replace its own proxy.
-func (rs *resolver) follow(ctx context.Context, t Target, jumps string, depth int) (*route, error) {
+func (rs *resolver) follow(ctx context.Context, t Destination, jumps string, depth int) (*route, error) {
 	if err := checkNames(t); err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (rs *resolver) follow(ctx context.Context, t Target, jumps string, depth in
 	if err != nil {
 		return nil, err
 	}
-	r := &route{Target: t, settings: a.settings(t, rs.local()), isBastion: depth > 0}
+	r := &route{Destination: t, settings: a.settings(t, rs.local()), isBastion: depth > 0}
 	if jumps = cmp.Or(jumps, r.proxyJump); jumps == "" {
 		return r, nil
 	}
@@ -123,8 +123,8 @@ func (rs *resolver) follow(ctx context.Context, t Target, jumps string, depth in
 }
 
 // parseJump reads one hop of a ProxyJump: [ssh://][user@]host[:port].
-func parseJump(hop string) Target {
-	var t Target
+func parseJump(hop string) Destination {
+	var t Destination
 	hop = strings.TrimPrefix(hop, "ssh://")
 	if at := strings.LastIndex(hop, "@"); at >= 0 {
 		t.User, hop = hop[:at], hop[at+1:]
@@ -139,7 +139,7 @@ func parseJump(hop string) Target {
 }
 
 // checkNames refuses what ssh would take for an option, or the shell of a ProxyCommand for code.
-func checkNames(t Target) error {
+func checkNames(t Destination) error {
 	bad := func(name, special string) bool {
 		return strings.HasPrefix(name, "-") || strings.ContainsAny(name, "'`\";&<>|(){}"+special) ||
 			strings.ContainsFunc(name, unicode.IsControl)

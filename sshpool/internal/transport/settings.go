@@ -13,7 +13,7 @@ const defaultPort = 22
 // answer is what ssh -G printed: the values of each keyword. A keyword that is absent has ssh's default.
 type answer map[string][]string
 
-// settings is an answer put into the terms of one target, with its paths and tokens expanded.
+// settings is an answer put into the terms of one destination, with its paths and tokens expanded.
 type settings struct {
 	answer answer
 
@@ -44,7 +44,7 @@ func parseAnswer(text string) answer {
 }
 
 // defaultAnswer is what ssh says when it has no config.
-func defaultAnswer(t Target) answer {
+func defaultAnswer(t Destination) answer {
 	a := answer{
 		"userknownhostsfile":   {"~/.ssh/known_hosts ~/.ssh/known_hosts2"},
 		"globalknownhostsfile": {"/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2"},
@@ -83,7 +83,7 @@ func (a answer) paths(keyword string) []string {
 	return paths
 }
 
-func (a answer) settings(t Target, local localAccount) settings {
+func (a answer) settings(t Destination, local localAccount) settings {
 	port, _ := strconv.Atoi(a.one("port"))
 	s := settings{
 		answer:       a,

@@ -20,7 +20,7 @@ func (d *Dialer) systemSSH() systemSSH {
 }
 
 // targetArgs are the options by which the inventory overrides the ssh config.
-func targetArgs(t Target) []string {
+func targetArgs(t Destination) []string {
 	var args []string
 	if t.Config != "" {
 		args = append(args, "-F", t.Config)
@@ -76,7 +76,7 @@ func (s systemSSH) argv(r *route, mode childMode) []string {
 		}
 	}
 
-	argv := append([]string{s.path, "-T", "-e", "none"}, targetArgs(r.Target)...)
+	argv := append([]string{s.path, "-T", "-e", "none"}, targetArgs(r.Destination)...)
 	for _, option := range options {
 		argv = append(argv, "-o", option)
 	}

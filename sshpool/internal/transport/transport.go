@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Target is a host to log in to. An empty field leaves the choice to the ssh config.
-type Target struct {
+// Destination is a host to log in to. An empty field leaves the choice to the ssh config.
+type Destination struct {
 	// Name is the host's name in the inventory, for advice such as "pool trust NAME".
 	Name string
 	// Hostname is what a user would type after ssh.

@@ -13,11 +13,11 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 )
 
-// Trust records a key, as [Dialer.HostKey] returned it, in the target's first known_hosts file.
+// Trust records a key, as [Dialer.HostKey] returned it, in the destination's first known_hosts file.
 // A changed key needs replace, which takes the host's other keys out of the user's files.
 // A revoked key is refused. Any error is an [*Error].
-func (d *Dialer) Trust(ctx context.Context, target Target, key HostKey, replace bool) error {
-	return d.call(ctx, target, func(_ context.Context, r *route) error {
+func (d *Dialer) Trust(ctx context.Context, dest Destination, key HostKey, replace bool) error {
+	return d.call(ctx, dest, func(_ context.Context, r *route) error {
 		if key.Key == nil {
 			return failf(StepHostKey, "", "no key was given to trust")
 		}

@@ -15,9 +15,9 @@ import (
 	"github.com/pool/pool/internal/sshdlab"
 )
 
-func (f *fixture) hostKey(target Target, want KeyStatus) HostKey {
+func (f *fixture) hostKey(dest Destination, want KeyStatus) HostKey {
 	f.t.Helper()
-	key, err := f.dialer.HostKey(f.t.Context(), target)
+	key, err := f.dialer.HostKey(f.t.Context(), dest)
 	require.NoError(f.t, err)
 	require.Equal(f.t, want, key.Status)
 	return key
@@ -28,30 +28,30 @@ func TestTrustAppendsWithoutDisturbingALine(t *testing.T) {
 		s := f.Start(sshdlab.Options{HostKeys: []sshdlab.KeyType{sshdlab.ECDSA, sshdlab.Ed25519}})
 		before := "# mine\r\nother " + keyText(s.HostKeys[0]) + " with no final newline"
 		f.write("known_hosts", before)
-		target := f.target(s)
-		refusal := f.fails(target, StepHostKey)
+		dest := f.dest(s)
+		refusal := f.fails(dest, StepHostKey)
 
-		key := f.hostKey(target, KeyUnknown)
+		key := f.hostKey(dest, KeyUnknown)
 		assert.Equal(t, "ssh-ed25519", key.Type)
 		assert.EqualError(t, refusal, "host key unknown ("+key.Fingerprint+"); to check and accept it, run: pool trust gpu03")
 		assert.NotContains(t, s.Log(), "publickey")
 		for range 2 {
-			require.NoError(t, f.dialer.Trust(t.Context(), target, key, false))
+			require.NoError(t, f.dialer.Trust(t.Context(), dest, key, false))
 		}
 		assert.Equal(t, before+"\n"+sshdlab.KnownHostsLine(s.Host, s.Port, s.HostKeys[1]), f.read(f.KnownHosts))
-		assert.Equal(t, 3, f.hostKey(target, KeyKnown).Line)
-		f.works(target)
+		assert.Equal(t, 3, f.hostKey(dest, KeyKnown).Line)
+		f.works(dest)
 	})
 }
 
 func TestTrustHashesAndUsesTheAliasInAFileThatItCreates(t *testing.T) {
 	bothTransports(t, func(t *testing.T, f *fixture) {
 		s, file := f.Start(sshdlab.Options{}), f.path("new/known_hosts")
-		target := f.configured("a", hostBlock("a", s.Port), "HashKnownHosts yes", "HostKeyAlias cluster", "UserKnownHostsFile "+file)
-		require.NoError(t, f.dialer.Trust(t.Context(), target, f.hostKey(target, KeyUnknown), false))
+		dest := f.configured("a", hostBlock("a", s.Port), "HashKnownHosts yes", "HostKeyAlias cluster", "UserKnownHostsFile "+file)
+		require.NoError(t, f.dialer.Trust(t.Context(), dest, f.hostKey(dest, KeyUnknown), false))
 		assert.True(t, strings.HasPrefix(f.read(file), "|1|"))
 		assert.Contains(t, f.command("ssh-keygen", "-F", "cluster", "-f", file), keyText(s.HostKeys[0]))
-		f.works(target)
+		f.works(dest)
 	})
 }
 
@@ -68,27 +68,27 @@ func TestReplaceRemovesOnlyThatHostsStaleKeys(t *testing.T) {
 		require.NoError(t, os.Remove(f.KnownHosts))
 		require.NoError(t, os.Symlink(file, f.KnownHosts))
 
-		target := f.target(s)
-		key := f.hostKey(target, KeyChanged)
-		require.ErrorContains(t, f.dialer.Trust(t.Context(), target, key, false), "--replace")
+		dest := f.dest(s)
+		key := f.hostKey(dest, KeyChanged)
+		require.ErrorContains(t, f.dialer.Trust(t.Context(), dest, key, false), "--replace")
 		assert.Equal(t, before, f.read(file))
 
-		require.NoError(t, f.dialer.Trust(t.Context(), target, key, true))
+		require.NoError(t, f.dialer.Trust(t.Context(), dest, key, true))
 		assert.Equal(t, fill.Replace("# c\nother OLD\na,b  OLD shared\n[127.*]:*,!NAME OLD\n@cert-authority * OLD\njunk\nNAME NEW\n"), f.read(file))
 		assert.Equal(t, os.FileMode(0o640), stampOf(file).mode)
-		f.works(target)
+		f.works(dest)
 	})
 }
 
 func TestARevokedKeyIsNeverTrusted(t *testing.T) {
 	f := newFixture(t)
 	s := f.Start(sshdlab.Options{Untrusted: true})
-	target := f.target(s)
-	seenEarlier := f.hostKey(target, KeyUnknown)
+	dest := f.dest(s)
+	seenEarlier := f.hostKey(dest, KeyUnknown)
 	text := "@revoked * " + keyText(s.HostKeys[0]) + "\n"
 	f.write("known_hosts", text)
-	for _, key := range []HostKey{seenEarlier, f.hostKey(target, KeyRevoked)} {
-		require.ErrorContains(t, f.dialer.Trust(t.Context(), target, key, true), "revoked")
+	for _, key := range []HostKey{seenEarlier, f.hostKey(dest, KeyRevoked)} {
+		require.ErrorContains(t, f.dialer.Trust(t.Context(), dest, key, true), "revoked")
 	}
 	assert.Equal(t, text, f.read(f.KnownHosts))
 }

@@ -17,7 +17,7 @@ import (
 func TestLoginsToOneServerStayBelowMaxStartups(t *testing.T) {
 	f := newFixture(t)
 	s := f.Start(sshdlab.Options{Config: []string{"MaxStartups 10"}})
-	f.openAtOnce(slices.Repeat([]Target{f.target(s)}, 40))
+	f.openAtOnce(slices.Repeat([]Destination{f.dest(s)}, 40))
 	assert.NotContains(t, s.Log(), "MaxStartups")
 }
 
@@ -85,15 +85,15 @@ func TestSilentHostsDoNotHoldUpTheRest(t *testing.T) {
 	const silent = builtinLogins + 10
 	for range silent {
 		p := f.Silent()
-		target := f.at(p.Host, p.Port)
-		target.Timeout = time.Hour
+		dest := f.at(p.Host, p.Port)
+		dest.Timeout = time.Hour
 		go func() {
-			_, err := f.dialer.Open(ctx, target, "true")
+			_, err := f.dialer.Open(ctx, dest, "true")
 			done <- err
 		}()
 		eventually(t, func() bool { return p.Accepted() == 1 })
 	}
-	f.works(f.target(f.Start(sshdlab.Options{})))
+	f.works(f.dest(f.Start(sshdlab.Options{})))
 	cancel()
 	for range silent {
 		require.ErrorIs(t, <-done, context.Canceled)
