@@ -64,7 +64,7 @@ func TestDeletedClaimsGiveNoGPUToASecondNode(t *testing.T) {
 	// While the holder's supervisor is stopped, the others surely write their claims first.
 	holder := l.process(pidOf(ids[0]))
 	holder.signal(syscall.SIGSTOP)
-	require.NoError(t, os.RemoveAll(claimsOf(h)))
+	l.deleteClaims(h)
 	l.await("the next in the queue has seen what is missing", func() bool {
 		statuses, _ := filepath.Glob(filepath.Join(claimsOf(h), "*.status"))
 		return slices.ContainsFunc(statuses, func(path string) bool {
@@ -106,8 +106,15 @@ func TestASupervisorThatWasStoppedPastItsLeaseHearsItsMasterFirst(t *testing.T) 
 	require.Equal(t, elastic.CauseLease, l.ended(pool, clock.ID).Cause)
 	supervisor.signal(syscall.SIGCONT)
 	proxy.Resume()
+	proxy.Cut()
 
 	w.Lease, w.Time = deploy.NoLease, 3*time.Second
 	l.ended(pool, l.startOne(pool, w).ID)
-	assert.Equal(t, elastic.Running, l.record(string(node.ID)).State)
+	after := l.record(string(node.ID))
+	assert.Equal(t, elastic.Running, after.State, after.Reason)
+}
+
+// deleteClaims is one step, as supervisors would write into a folder that is being emptied.
+func (l *lab) deleteClaims(h *host) {
+	require.NoError(l.t, os.Rename(claimsOf(h), filepath.Join(l.t.TempDir(), "claims")))
 }

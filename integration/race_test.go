@@ -49,7 +49,7 @@ func TestTheAgentHasNoDataRace(t *testing.T) {
 	l.write(l.path("input"), "x", 0o644)
 	restarts := l.start("--enforce", "--memory", "1G", "--restart", "always", "--ready", "log:up", "--teardown", "echo down", "--", "echo", "up")
 	queued := strings.Fields(l.pool("start", "-n", "6", "--queue", "--file", "input", "--setup-once", "true", "--", "sh", "-c", until(l.path("go"))))
-	require.NoError(t, os.RemoveAll(claimsOf(h)))
+	l.deleteClaims(h)
 	l.pool("ps")
 	l.process(pidOf(queued[3])).signal(syscall.SIGKILL)
 	l.write(l.path("go"), "", 0o644)
