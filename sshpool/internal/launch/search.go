@@ -14,6 +14,8 @@ import (
 const (
 	// patience is how long a slow host may delay a start that another could take.
 	patience = 700 * time.Millisecond
+	// queuePatience is how long hosts that are logging in may delay a start that must queue.
+	queuePatience = 5 * time.Second
 	// recently is how long a host whose dial failed is not waited for when another fits.
 	recently = 30 * time.Second
 )
@@ -68,6 +70,7 @@ func (s *search) step() (a *attempt, done bool) {
 	defer s.planning.Unlock()
 	// The dials are noted before the plan is made: a host that answers in between is then in the plan.
 	dialing := slices.ContainsFunc(s.hosts, func(h *fleet.Host) bool { return h.State().Dialing() })
+	answering := slices.ContainsFunc(s.hosts, answersSoon)
 	fresh, failed := s.untried()
 	hosts := s.placementHosts(s.hosts)
 	s.demand.DialOrder(hosts, fresh, rand.Shuffle)
@@ -84,10 +87,22 @@ func (s *search) step() (a *attempt, done bool) {
 	if s.firstFit.IsZero() {
 		s.firstFit = time.Now()
 	}
+	if slices.ContainsFunc(shares, placement.Share.Queues) && s.expectsMore(fresh, answering) {
+		return nil, false
+	}
 	if time.Since(s.firstFit) < patience && s.expectsBetter(hosts, fresh, shares[0].Host) {
 		return nil, false
 	}
 	return s.newAttempt(shares), true
+}
+
+// expectsMore is for a plan that leaves nodes waiting. They will stay on their hosts, so every host
+// is asked first. It reports whether one has yet to answer.
+func (s *search) expectsMore(fresh []int, answering bool) bool {
+	for _, i := range fresh {
+		s.dial(s.hosts[i])
+	}
+	return (answering || len(fresh) > 0) && time.Since(s.firstFit) < queuePatience
 }
 
 // expectsBetter reports whether a host that is being dialled may beat the chosen one. If none is,

@@ -4,6 +4,7 @@ package launch_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,6 +106,18 @@ func TestAStartWhoseHostFallsSilentIsUndoneWhenItIsBack(t *testing.T) {
 func refuseCommit(m *fleettest.Master, host *fakehost.Host) {
 	host.SetExecTime(time.Second)
 	m.OnCall(host, "commit", func() { host.Delete(fleettest.Ledger + "/claims") })
+}
+
+func TestNoNodeIsQueuedWhileAHostThatWasNotAskedIsIdle(t *testing.T) {
+	fleettest.Run(t, slices.Repeat([]int{1}, 30), func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		m.Link.Silence(lab.Hosts[1])
+		began := time.Now()
+		m.Start(fleettest.Sleeper(), launch.Queue{Nodes: 29})
+		assert.Less(t, time.Since(began), time.Second, "a silent host is not waited for")
+		time.Sleep(time.Second)
+		assert.Equal(t, 29, lab.Workers())
+	})
 }
 
 func TestAQueuedStartIsNotPlannedAgainOnceAWorkerHasRun(t *testing.T) {

@@ -29,6 +29,9 @@ type Share struct {
 // Grants are what the nodes are expected to get. Those that will be queued have none.
 func (s Share) Grants() []record.Grant { return s.grants }
 
+// Queues reports whether some of the nodes will wait.
+func (s Share) Queues() bool { return s.Count > len(s.grants) }
+
 // Plan places all of the demand's nodes, or returns nil.
 func Plan(hosts []Host, demand *Demand) []Share { return plan(hosts, demand, false) }
 
