@@ -123,6 +123,7 @@ func (w *world) kill(h *host, p *fakehost.Process) {
 	w.say("%s is killed", nameOf(p))
 	w.suffer(h, []string{"", killedAgent, killedSupervisor, killedWorker}[p.Role], 0, nil)
 	p.Signal(syscall.SIGKILL)
+	w.noteUnclaimed(h)
 }
 
 func (w *world) pauseProcess() {
@@ -151,6 +152,7 @@ func (w *world) deleteFiles() {
 		w.suffer(h, deletedFiles, 0, nil)
 		w.note(func() { h.marks[user].unsure = h.marks[user].unsure || what == "" })
 		h.Delete(path)
+		w.noteUnclaimed(h)
 	})
 }
 

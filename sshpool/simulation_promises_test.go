@@ -64,20 +64,41 @@ func (w *world) checkShares(h *host) {
 			nodes[folderOf(p)] = p
 		}
 	}
-	if overdrawn(nodes) == "" {
-		return
-	}
-	if w.suffered(h, w.began, deletedFiles) {
-		// The promise's stated limit: nobody writes again the claim of a node whose supervisor was killed.
-		claims := strings.Join(slices.Collect(maps.Keys(h.Files(stateDir))), " ")
-		maps.DeleteFunc(nodes, func(folder string, _ *fakehost.Process) bool {
-			digits, token, _ := strings.Cut(path.Base(folder), "-")
-			pid, _ := strconv.Atoi(digits)
-			return h.Process(pid) == nil && !regexp.MustCompile(token+`\w*\.claim`).MatchString(claims)
-		})
-	}
+	w.note(func() {
+		maps.DeleteFunc(nodes, func(folder string, _ *fakehost.Process) bool { return h.unclaimed[folder] })
+	})
 	if what := overdrawn(nodes); what != "" {
 		w.breach(neverTwice, "%s on %s, by %v", what, h.Name, slices.Sorted(maps.Keys(nodes)))
+	}
+}
+
+// noteUnclaimed is the stated limit of "never twice": a deleted claim frees its share if its supervisor was killed.
+func (w *world) noteUnclaimed(h *host) {
+	for _, p := range h.workers() {
+		if w.suffered(h, w.began, deletedFiles) && h.orphanedWithout(p, `\.claim`) {
+			w.note(func() { h.unclaimed[folderOf(p)] = true })
+		}
+	}
+}
+
+// orphanedWithout reports whether a process has lost its supervisor, and every file whose path goes on
+// from the node's token with that pattern.
+func (h *host) orphanedWithout(p *fakehost.Process, pattern string) bool {
+	digits, token, _ := strings.Cut(path.Base(folderOf(p)), "-")
+	pid, _ := strconv.Atoi(digits)
+	if h.Process(pid) != nil {
+		return false
+	}
+	return !slices.ContainsFunc(slices.Collect(maps.Keys(h.Files(stateDir))), regexp.MustCompile(token+`\w*`+pattern).MatchString)
+}
+
+// killUntraceable ends by hand what the stated limit of "nothing forgotten" leaves to run.
+func (w *world) killUntraceable() {
+	for _, p := range w.workers() {
+		if h := w.host(p.Host.Name); w.suffered(h, w.began, deletedFiles) && h.orphanedWithout(p, `(\.claim|/record\.json)`) {
+			w.count("orphans with no file left")
+			p.Signal(syscall.SIGKILL)
+		}
 	}
 }
 

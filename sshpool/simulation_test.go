@@ -151,6 +151,7 @@ func (w *world) awaitWork(judges []*master) {
 			w.must(err, "stop")
 		}
 		w.checkHosts()
+		w.killUntraceable()
 		if len(live) == 0 && len(w.workers()) == 0 {
 			return
 		}

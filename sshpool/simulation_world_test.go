@@ -70,6 +70,8 @@ type host struct {
 	had map[string]time.Time
 	// marks has each account's mark as far as that is certain.
 	marks map[string]*mark
+	// unclaimed has the folders of the nodes that have been without both claim and supervisor.
+	unclaimed map[string]bool
 }
 
 type mark struct {
@@ -133,7 +135,7 @@ func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
 	lab.Programs["work"] = w.runWork
 	lab.OnStart, lab.OnSignal, lab.OnWrite = w.checkStart, w.checkSignal, w.checkWrite
 	for _, name := range []string{"a", "b", "c"}[:1+random.IntN(3)] {
-		h := &host{Host: lab.Add(name), had: map[string]time.Time{}, marks: map[string]*mark{"ann": {}, "bob": {}}}
+		h := &host{Host: lab.Add(name), had: map[string]time.Time{}, unclaimed: map[string]bool{}, marks: map[string]*mark{"ann": {}, "bob": {}}}
 		h.addBystanders()
 		w.hosts = append(w.hosts, h)
 	}

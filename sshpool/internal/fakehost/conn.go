@@ -150,6 +150,10 @@ func (c *conn) awaitTurn() error {
 
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.in.read(p)
+	if errors.Is(err, net.ErrClosed) {
+		// Even in a paused process: yamux spins from its Close until this returns, and time would stand still.
+		return 0, err
+	}
 	if dead := c.awaitTurn(); dead != nil {
 		return 0, dead
 	}

@@ -184,10 +184,14 @@ func (s *server) launchWithFreeID(token string) (supervisor.Standby, error) {
 	return supervisor.Standby{}, errors.New("the ids of ended nodes leave none free; run: pool clean")
 }
 
-// makeNode turns the reservation into the supervisor's claim. It needs the lock.
+// makeNode turns the reservation into the supervisor's claim. It needs the lock. It returns no record
+// if the token has its node already, whose record something has then deleted.
 func (s *server) makeNode(token string, process record.Process, spec wire.Spec) (*record.Record, error) {
 	reserved, err := s.ledger.Claim(token)
-	if err != nil || reserved.Committed() || !s.ledger.Counts(&reserved) {
+	if reserved.Committed() {
+		return nil, nil //nolint:nilnil // It is no failure.
+	}
+	if err != nil || !s.ledger.Counts(&reserved) {
 		return nil, errLapsed
 	}
 	claim := reserved.Claim

@@ -13,6 +13,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fakehost"
+	"github.com/pool/pool/sshpool/internal/fleettest"
 )
 
 func TestAReservationIsAllOrNone(t *testing.T) {
@@ -143,4 +144,19 @@ func TestATokenThatIsAPathIsRefused(t *testing.T) {
 		_, err = try(c, wire.Await, wire.AwaitArgs{Ref: wire.Ref{Token: wanted.Claims[0].Token}})
 		assert.True(t, wire.HasCode(err, wire.NoNode), err)
 	})
+}
+
+func TestARepeatedStartFindsItsNodeWhateverWasDeleted(t *testing.T) {
+	for _, folder := range []string{"/claims", "/nodes", "/ids", "/"} {
+		t.Run(folder, func(t *testing.T) {
+			onHost(t, 2, func(t *testing.T, c *client) {
+				wanted := reservation(1)
+				first := c.start(wanted)[0]
+				c.host.Delete(fleettest.Ledger + folder)
+				wanted.Again = true
+				assert.Equal(t, first.Process, c.another().start(wanted)[0].Process)
+				assert.Len(t, c.lab.Runs(), 1)
+			})
+		})
+	}
 }

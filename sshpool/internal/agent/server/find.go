@@ -128,6 +128,9 @@ func (s *server) inspect(ctx context.Context, token string) (entry, *ledger.Dead
 	}
 	node.Command, node.Workdir = rec.Command, rec.Workdir
 	if s.ledger.Counts(&node) {
+		if !claimed && !s.sys.Alive(node.Process) {
+			s.restoreOrphanClaim(token)
+		}
 		return entry{Node: node, record: rec}, nil, nil
 	}
 	if !s.ledger.HasClaim(token) {

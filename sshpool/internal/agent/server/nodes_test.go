@@ -3,6 +3,7 @@
 package server_test
 
 import (
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,6 +63,21 @@ func TestANodeIsStoppedByItsPidWhateverWasDeleted(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnOrphanWhoseClaimWasDeletedGetsItBackWhenItIsFound(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		node := c.start(reservation(1))[0]
+		c.host.Process(node.Process.PID).Signal(syscall.SIGKILL)
+		c.host.Delete(fleettest.Ledger + "/claims")
+
+		assert.Empty(t, call(c, wire.History, false))
+		require.Len(t, c.claims(), 1)
+		assert.NotEmpty(t, call(c, wire.Reserve, reservation(1)).Refusal)
+		require.Nil(t, call(c, wire.Stop, stopOf(node)).Results[0].Failure)
+		assert.Zero(t, c.lab.Workers())
+		assert.Empty(t, c.claims())
+	})
 }
 
 func TestANodeThatWasReportedOutlastsAPowerCutAsARecord(t *testing.T) {

@@ -96,3 +96,15 @@ func (s *server) describeMissing(ctx context.Context, view ledger.View) []record
 	})
 	return slices.DeleteFunc(nodes, func(n record.Node) bool { return n.Token == "" || n.End != nil })
 }
+
+// restoreOrphanClaim is for a node that runs on with neither a claim nor a supervisor to write it again.
+// If this fails, the next look at the node tries again.
+func (s *server) restoreOrphanClaim(token string) {
+	_ = s.ledger.Locked(time.Second, func() error {
+		rec, err := s.ledger.Record(token)
+		if err != nil || rec.End != nil || s.ledger.HasClaim(token) {
+			return err
+		}
+		return s.ledger.PutClaim(rec.Claim)
+	})
+}
