@@ -127,18 +127,29 @@ func (s *server) inspect(ctx context.Context, token string) (entry, *ledger.Dead
 		}
 	}
 	node.Command, node.Workdir = rec.Command, rec.Workdir
+	// Most nodes end just now, and are spared the scan of the host that tells whether orphans are left.
+	if final, ok := s.endOf(token); ok && !s.sys.Alive(node.Process) {
+		return final, nil, nil
+	}
 	if s.ledger.Counts(&node) {
 		if !claimed && !s.sys.Alive(node.Process) {
 			s.restoreOrphanClaim(token)
 		}
 		return entry{Node: node, record: rec}, nil, nil
 	}
-	if !s.ledger.HasClaim(token) {
-		if final, err := s.ledger.Record(token); err == nil && final.End != nil {
-			return s.entryOf(final), nil, nil
-		}
+	if final, ok := s.endOf(token); ok {
+		return final, nil, nil
 	}
 	return entry{Node: node, record: rec}, &ledger.DeadNode{Boot: s.sys.Boot, Token: token}, nil
+}
+
+// endOf returns a node whose end is recorded and whose claim is released.
+func (s *server) endOf(token string) (entry, bool) {
+	if s.ledger.HasClaim(token) {
+		return entry{}, false
+	}
+	rec, err := s.ledger.Record(token)
+	return s.entryOf(rec), err == nil && rec.End != nil
 }
 
 func (s *server) entryOf(rec record.Record) entry {
