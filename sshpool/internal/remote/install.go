@@ -183,7 +183,7 @@ func (b *booting) upload(ctx context.Context, uname string) error {
 	b.ssh.Log.DebugContext(ctx, "installing the agent", "host", b.dest.Name, "bytes", len(binary))
 	_, err = fmt.Fprintf(b.Stream, "%d %s\n", len(binary), rand.Text())
 	for ; len(binary) > 0 && err == nil; binary = binary[min(len(binary), 64<<10):] {
-		if _, err = b.Stream.Write(binary[:min(len(binary), 64<<10)]); err == nil {
+		if _, err = b.Write(binary[:min(len(binary), 64<<10)]); err == nil {
 			b.limit.Reset(b.dest.Timeout)
 		}
 	}

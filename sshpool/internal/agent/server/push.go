@@ -28,13 +28,13 @@ const (
 // pushChanges keeps the master's picture of the host current, so that a start needs no look first.
 func (s *server) pushChanges(ctx context.Context, stream *wire.Codec, sent wire.Snapshot, watcher *ledger.Watcher, changed <-chan struct{}) {
 	for {
-		claims := time.Duration(len(sent.Claims))
-		due := time.Now().Add(min(max(leastReread, claims*rereadPerClaim), mostReread))
+		claims := len(sent.Claims)
+		due := time.Now().Add(min(max(leastReread, time.Duration(claims)*rereadPerClaim), mostReread))
 		if !wait.For(ctx, changed, time.Until(due)) {
 			return
 		}
 		// A start or a stop changes much, and ends with a snapshot of its own.
-		for wait.Pause(ctx, max(leastGather, claims*gatherPerClaim)) && s.changing.Load() > 0 && time.Now().Before(due) {
+		for wait.Pause(ctx, max(leastGather, time.Duration(claims)*gatherPerClaim)) && s.changing.Load() > 0 && time.Now().Before(due) {
 			continue
 		}
 		if ctx.Err() != nil {

@@ -27,7 +27,7 @@ type stopper struct {
 func newStopper(ctx context.Context, ownGrace time.Duration) *stopper {
 	s := &stopper{ownGrace: ownGrace}
 	s.stopped, s.cancel = context.WithCancel(ctx)
-	s.killed, s.kill = context.WithCancel(ctx)
+	s.killed, s.kill = context.WithCancel(ctx) //nolint:gosec // stop calls it when the grace is over.
 	return s
 }
 
