@@ -102,6 +102,23 @@ func TestAStartWhoseHostFallsSilentIsUndoneWhenItIsBack(t *testing.T) {
 	})
 }
 
+func TestAStartThatADiskWouldNotUndoIsUndoneWhenItRecovers(t *testing.T) {
+	fleettest.Run(t, []int{2}, func(t *testing.T, lab *fleettest.Lab) {
+		m, a := lab.NewMaster(), lab.Hosts[0]
+		// The first agent is still launching when the second finds the disk read-only.
+		a.SetExecTime(2 * time.Second)
+		m.OnCall(a, "commit", func() {
+			time.AfterFunc(time.Second, func() { m.Link.Cut(a); a.SetSpace(fakehost.ReadOnly) })
+			time.AfterFunc(1500*time.Millisecond, func() { a.SetSpace(fakehost.Roomy) })
+		})
+		_, err := m.Launcher.Start(t.Context(), m.Request(fleettest.Sleeper(), launch.Queue{Nodes: 2}))
+		require.ErrorIs(t, err, elastic.ErrOutcomeUnknown)
+		time.Sleep(time.Minute)
+		assert.NotEmpty(t, lab.Runs())
+		assert.Zero(t, lab.Workers())
+	})
+}
+
 // refuseCommit has a host lose its reservations, after the other hosts' workers have had time to run.
 func refuseCommit(m *fleettest.Master, host *fakehost.Host) {
 	host.SetExecTime(time.Second)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -37,7 +38,7 @@ func (a *attempt) undoPart(ctx context.Context, p *part) error {
 	}
 	// The pool goes on trying for as long as it is open, whoever waits for it.
 	done := make(chan error, 1)
-	if !a.Fleet.Tasks.Go(func(life context.Context) { done <- a.abort(life, p) }) {
+	if !a.Fleet.Tasks.Go(func(life context.Context) { a.keepAborting(life, p, done) }) {
 		done <- a.Fleet.Closed()
 	}
 	if p.mayHold == workers {
@@ -78,6 +79,16 @@ func (p *part) stopping() bool {
 	left := fleet.Where(p.host.Claims(), func(n record.Node) bool { return n.Batch == p.claims[0].Batch })
 	runsOn := slices.ContainsFunc(left, func(n record.Node) bool { return n.Status.State != record.StateStopping })
 	return p.host.State().Connected && len(left) > 0 && !runsOn
+}
+
+// keepAborting sends the first outcome. A host may refuse, for one because its disk is full,
+// and start the worker all the same once that has passed, so it is asked until it agrees.
+func (a *attempt) keepAborting(ctx context.Context, p *part, first chan<- error) {
+	err := a.abort(ctx, p)
+	first <- err
+	for p.mayHold == workers && remote.IsAnswer(err) && wait.Pause(ctx, fleet.RetryEvery) {
+		err = a.abort(ctx, p)
+	}
 }
 
 func (a *attempt) abort(ctx context.Context, p *part) error {
