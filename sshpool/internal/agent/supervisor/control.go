@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
@@ -26,8 +27,7 @@ func (n *node) answer(life context.Context, conn net.Conn, req control.Request) 
 		n.tunnel.HandOver(ctx, conn)
 		return
 	case control.OpFollow:
-		_ = conn.SetDeadline(time.Time{})
-		n.entry.awaitMove(life)
+		n.beFollowed(life, conn)
 	case control.OpAwait:
 		resp.Status = n.entry.await(ctx, req.Ready)
 	case control.OpDescribe:
@@ -43,6 +43,18 @@ func (n *node) answer(life context.Context, conn net.Conn, req control.Request) 
 		resp.Error = err.Error()
 	}
 	_ = control.Respond(conn, resp)
+}
+
+// beFollowed returns when the node has moved, or its follower has hung up.
+func (n *node) beFollowed(ctx context.Context, follower net.Conn) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	_ = follower.SetDeadline(time.Time{})
+	go func() {
+		_, _ = io.Copy(io.Discard, follower)
+		cancel()
+	}()
+	n.entry.awaitMove(ctx)
 }
 
 func (n *node) obey(req control.Request) error {

@@ -82,6 +82,20 @@ func TestAWorkerWhoseClaimWasDeletedBeforeItsSupervisorHadItDoesNotRun(t *testin
 	})
 }
 
+func TestAQueuedNodeHasGivenUpItsTicketBeforeItRuns(t *testing.T) {
+	fakehost.Run(t, func(t *testing.T, lab *fakehost.Lab) {
+		tickets := -1
+		n := launch(t, lab, wire.Spec{Command: []string{"true"}})
+		lab.OnStart = func(*fakehost.Process) { tickets = len(n.host.Files(n.ledger.Dir + "/queue")) }
+		claim := &n.orders.Record.Claim
+		claim.Phase, claim.Want = record.Queued, record.Want{CPU: 1}
+		require.NoError(t, n.ledger.PutClaim(*claim))
+		require.Len(t, n.host.Files(n.ledger.Dir+"/queue"), 1)
+		n.live()
+		assert.Zero(t, tickets, "readers pass over a claim that has a ticket, so its share would be given again")
+	})
+}
+
 func TestTheClaimAndTheSecretsLastUntilTheTeardownHasEnded(t *testing.T) {
 	fakehost.Run(t, func(t *testing.T, lab *fakehost.Lab) {
 		commands, n := commandsOf(lab), launch(t, lab, wire.Spec{
