@@ -86,13 +86,21 @@ func (s *server) linksTo(missing []ledger.Missing) (links []control.Link) {
 	return links
 }
 
-// describeMissing returns this account's live nodes that the view lacks, as their supervisors know them.
+// describeMissing returns this account's live nodes that the view lacks, as their supervisors
+// know them or else as their records have them.
 func (s *server) describeMissing(ctx context.Context, view ledger.View) []record.Node {
 	links := s.linksTo(view.Missing)
 	nodes := make([]record.Node, len(links))
 	each(len(links), 64, func(i int) {
-		found, _ := s.askOne(ctx, links[i])
-		nodes[i] = found.Node
+		if found, ok := s.askOne(ctx, links[i]); ok {
+			nodes[i] = found.Node
+		} else if rec, err := s.ledger.Record(links[i].Token); err == nil && rec.Claim.Process.PID == links[i].PID {
+			nodes[i] = s.ledger.Node(rec)
+			nodes[i].Status = record.Status{State: record.StateStarting, Reason: "its claim was deleted, and its supervisor does not answer"}
+			if rec.Claim.Phase == record.Queued {
+				nodes[i].Status.State = record.StateQueued
+			}
+		}
 	})
 	return slices.DeleteFunc(nodes, func(n record.Node) bool { return n.Token == "" || n.End != nil })
 }
