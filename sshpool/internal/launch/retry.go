@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/internal/shell"
@@ -43,6 +44,21 @@ func (a *attempt) allowRetry(ctx context.Context, cause *retryError) error {
 		return fmt.Errorf("%w, so it is not tried again; see: pool ps --all --worker %s", h.undoneRuns[0], shell.Word(a.Worker.Name))
 	}
 	return nil
+}
+
+// addWhatRan completes the error of a queued start that was cancelled or cannot go on, as its caller may
+// well start it again.
+func (a *attempt) addWhatRan(ctx context.Context, err error) error {
+	if err == nil || a.Shape.repeatable() || errors.Is(err, elastic.ErrOutcomeUnknown) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	ran := a.whatRan(ctx)
+	if len(ran) == 0 {
+		return err
+	}
+	return fleet.Join(err, fmt.Errorf("the start was undone, but %s had begun to run; see: pool ps --all --worker %s", fleet.Abridge(ran), shell.Word(a.Worker.Name)))
 }
 
 // whatRan names the attempt's nodes whose workers have run, or may have. It asks the hosts, as a

@@ -70,7 +70,10 @@ func (s *search) step() (a *attempt, done bool) {
 	defer s.planning.Unlock()
 	// The dials are noted before the plan is made: a host that answers in between is then in the plan.
 	dialing := slices.ContainsFunc(s.hosts, func(h *fleet.Host) bool { return h.State().Dialing() })
-	answering := slices.ContainsFunc(s.hosts, answersSoon)
+	answering := map[*fleet.Host]bool{}
+	for _, host := range fleet.Where(s.Fleet.Hosts, answersSoon) {
+		answering[host] = true
+	}
 	fresh, failed := s.untried()
 	hosts := s.placementHosts(s.hosts)
 	s.demand.DialOrder(hosts, fresh, rand.Shuffle)
@@ -90,7 +93,7 @@ func (s *search) step() (a *attempt, done bool) {
 	if slices.ContainsFunc(shares, placement.Share.Queues) && s.expectsMore(fresh, answering) {
 		return nil, false
 	}
-	if time.Since(s.firstFit) < patience && s.expectsBetter(hosts, fresh, shares[0].Host) {
+	if time.Since(s.firstFit) < patience && (s.awaitsDial(answering, shares[0].Host) || s.dialBetter(hosts, fresh, shares[0].Host)) {
 		return nil, false
 	}
 	return s.newAttempt(shares), true
@@ -98,19 +101,16 @@ func (s *search) step() (a *attempt, done bool) {
 
 // expectsMore is for a plan that leaves nodes waiting. They will stay on their hosts, so every host
 // is asked first. It reports whether one has yet to answer.
-func (s *search) expectsMore(fresh []int, answering bool) bool {
+func (s *search) expectsMore(fresh []int, answering map[*fleet.Host]bool) bool {
 	for _, i := range fresh {
 		s.dial(s.hosts[i])
 	}
-	return (answering || len(fresh) > 0) && time.Since(s.firstFit) < queuePatience
+	awaited := len(fresh) > 0 || slices.ContainsFunc(s.hosts, func(h *fleet.Host) bool { return answering[h] })
+	return awaited && time.Since(s.firstFit) < queuePatience
 }
 
-// expectsBetter reports whether a host that is being dialled may beat the chosen one. If none is,
-// it first dials those that could.
-func (s *search) expectsBetter(hosts []placement.Host, fresh []int, chosen int) bool {
-	if s.awaitsDial(chosen) {
-		return true
-	}
+// dialBetter dials hosts that could beat the chosen one, and reports whether there were any.
+func (s *search) dialBetter(hosts []placement.Host, fresh []int, chosen int) bool {
 	better := fleet.Where(fresh, func(i int) bool { return s.demand.WorthDialing(hosts, i, chosen, len(s.dialed)) })
 	if len(better) == 0 {
 		return false
@@ -119,13 +119,14 @@ func (s *search) expectsBetter(hosts []placement.Host, fresh []int, chosen int) 
 	return true
 }
 
-func (s *search) awaitsDial(chosen int) bool {
+// awaitsDial reports whether a host that is being dialled may beat the chosen one.
+func (s *search) awaitsDial(answering map[*fleet.Host]bool, chosen int) bool {
 	if s.Ordinals != nil {
 		// Any host may hold members of the group.
-		return slices.ContainsFunc(s.Fleet.Hosts, answersSoon)
+		return len(answering) > 0
 	}
 	for i, host := range s.hosts {
-		if s.demand.WorthAwaiting(i, chosen) && answersSoon(host) {
+		if s.demand.WorthAwaiting(i, chosen) && answering[host] {
 			return true
 		}
 	}

@@ -57,7 +57,7 @@ func (l *Launcher) Start(ctx context.Context, request Request) ([]fleet.Node, er
 		nodes, err := a.run(ctx)
 		retry, ok := errors.AsType[*retryError](err)
 		if !ok {
-			return nodes, err
+			return nodes, a.addWhatRan(ctx, err)
 		}
 		if err := a.allowRetry(ctx, retry); err != nil {
 			return nil, err

@@ -3,6 +3,7 @@
 package launch_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -143,10 +144,31 @@ func TestAQueuedStartIsNotPlannedAgainOnceAWorkerHasRun(t *testing.T) {
 		refuseCommit(m, lab.Hosts[1])
 		_, err := m.Launcher.Start(t.Context(), m.Request(fleettest.Worker("true"), launch.Queue{Nodes: 2}))
 		require.Error(t, err)
-		assert.Regexp(t, `^b: the reservation has lapsed; the start was undone, but a:\d+ \(rank 0\) had begun to run, so it is not tried again`, err)
+		assert.Regexp(t, `^b: the reservation has lapsed, or was lost with its connection; the start was undone, but a:\d+ \(rank 0\) had begun to run, so it is not tried again`, err)
 		time.Sleep(time.Minute)
 		assert.Equal(t, []string{"a0"}, lab.Runs())
 	})
+}
+
+func TestAQueuedStartThatIsCancelledNamesWhatHadRun(t *testing.T) {
+	fleettest.Run(t, []int{1, 1}, func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		lab.Hosts[1].SetExecTime(2 * time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := m.Launcher.Start(ctx, m.Request(fleettest.Worker("true"), launch.Queue{Nodes: 2}))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Regexp(t, `the start was undone, but a:\d+ \(rank 0\) had begun to run; see: pool ps`, err)
+	})
+}
+
+func TestTheFirstHostIsChosenHoweverCloselyTheSecondAnswers(t *testing.T) {
+	for range 100 {
+		fleettest.Run(t, []int{1, 1}, func(t *testing.T, lab *fleettest.Lab) {
+			lab.NewMaster().Start(fleettest.Sleeper(), launch.Single{})
+			require.Equal(t, []string{"a0"}, lab.Runs())
+		})
+	}
 }
 
 func TestAQueuedStartOfWhichNothingRanIsPlannedAgain(t *testing.T) {

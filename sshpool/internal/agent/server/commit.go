@@ -28,7 +28,7 @@ const (
 	launchAllowance = time.Second
 )
 
-var errLapsed = errors.New("the reservation has lapsed")
+var errLapsed = errors.New("the reservation has lapsed, or was lost with its connection")
 
 func (s *server) commit(ctx context.Context, args wire.CommitArgs) (reply wire.StartReply, err error) {
 	s.changing.Add(1)

@@ -40,7 +40,7 @@ func TestAReservationEndsWithItsDeadlineOrItsConnection(t *testing.T) {
 				lapse(c)
 				other := c.another()
 				assert.Empty(t, other.claims())
-				assert.Equal(t, "the reservation has lapsed", call(other, wire.Commit, commitOf(reserved)).Refusal)
+				assert.Equal(t, "the reservation has lapsed, or was lost with its connection", call(other, wire.Commit, commitOf(reserved)).Refusal)
 				assert.Empty(t, c.lab.Runs())
 			})
 		})
