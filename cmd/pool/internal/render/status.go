@@ -240,7 +240,12 @@ func hostLines(t *table, row []line, host sshpool.HostStatus, width int) []line 
 		note(faint, "the same machine as "+host.SameAs+", and counted once")
 	}
 	if queued := countQueued(host.Nodes); queued > 0 {
-		note(yellow, Count(queued, "node")+" queued, ahead of any new request")
+		text := Count(queued, "node") + " queued"
+		// A new request may take the place of a preemptible node.
+		if !slices.ContainsFunc(host.Nodes, func(n elastic.Node) bool { return n.Preemptible }) {
+			text += ", ahead of any new request"
+		}
+		note(yellow, text)
 	}
 	if kept := Kept(host); kept != "" {
 		note(yellow, "kept for the queue: "+kept)

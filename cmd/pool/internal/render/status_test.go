@@ -86,6 +86,12 @@ GPUs:  ● taken  k kept
 `, "\n"+Status(sshpool.Status{Hosts: []sshpool.HostStatus{h}}, Style{}))
 }
 
+func TestAQueueIsNotSaidToBeFirstWhereANewRequestCanPreempt(t *testing.T) {
+	h := host("gpu01", 12, 96*elastic.GiB, "●kkk")
+	h.Nodes[0].Preemptible, h.Nodes[1].State = true, elastic.Queued
+	assert.Contains(t, Status(sshpool.Status{Hosts: []sshpool.HostStatus{h}}, Style{}), "└ 1 node queued\n")
+}
+
 func TestStatusFitsItsWidthWhateverTheHosts(t *testing.T) {
 	for _, name := range []string{"a", "gpu-node-rack-12-slot-", strings.Repeat("long", 40), "計算機計算機計算機"} {
 		for _, gpus := range []int{0, 8, 16, 56} {
