@@ -5,6 +5,10 @@ set -eu
 
 operations=$1
 seed=$2
+if ! [ "$operations" -gt 0 ] || ! [ "$seed" -ge 0 ]; then
+	echo "OPS must be a number above 0, and SEED a number" >&2
+	exit 2
+fi
 processes=$(nproc)
 # An episode is 200 operations, and has a seed of its own.
 episodes=$(((operations + 200 * processes - 1) / (200 * processes)))

@@ -80,6 +80,6 @@ func TestAFileWithAColonInItsNameIsNotSplit(t *testing.T) {
 func TestAFlagRefusesWhatAnUnsetShellVariableLeaves(t *testing.T) {
 	for _, key := range Table(new(deploy.Worker)) {
 		mayBeEmpty := slices.Contains([]string{"activate", "workdir", "master", "exclude"}, key.FlagName())
-		assert.Equal(t, mayBeEmpty, key.Set("") == nil, key.FlagName())
+		assert.Equal(t, mayBeEmpty, key.Set("") == nil, "whether --%s may be empty; if an empty value means something, list it here", key.FlagName())
 	}
 }
