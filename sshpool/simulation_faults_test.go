@@ -37,6 +37,7 @@ func (w *world) faults() []step {
 		{"fault: killed master", 3, w.killMaster},
 		{"fault: killed process", 5, func() { w.strike(w.kill) }},
 		{"fault: paused process", 3, w.pauseProcess},
+		{"fault: paused past a lease", 2, w.pauseSupervisors},
 		{"fault: deleted files", 4, w.deleteFiles},
 		{"fault: bad disk", 1, w.spoilDisk},
 		{"fault: slow host", 1, w.slowDown},
@@ -133,6 +134,19 @@ func (w *world) pauseProcess() {
 		w.suffer(h, []string{"", pausedAgent, pausedNode, pausedNode}[p.Role], lasts, func() { p.Signal(syscall.SIGCONT) })
 		p.Signal(syscall.SIGSTOP)
 	})
+}
+
+// pauseSupervisors stops all of a host's for longer than a lease, and less than the longest work.
+func (w *world) pauseSupervisors() {
+	const lasts = shortLease + time.Second
+	h := pick(w, w.hosts...)
+	w.say("the supervisors of %s are paused for %v", h.Name, lasts)
+	for _, p := range h.Processes() {
+		if p.Role == fakehost.Supervisor {
+			w.suffer(h, pausedNode, lasts, func() { p.Signal(syscall.SIGCONT) })
+			p.Signal(syscall.SIGSTOP)
+		}
+	}
 }
 
 func (w *world) deleteFiles() {

@@ -200,6 +200,31 @@ func (w *world) checkSignal(from, to *fakehost.Process, signal syscall.Signal) {
 	if !own || from.UID != to.UID {
 		w.breach(neverAStranger, "%s sent %v to %s", nameOf(from), signal, nameOf(to))
 	}
+	if own && from.Role == fakehost.Supervisor {
+		w.noteFirstSignal(to)
+	}
+}
+
+// noteFirstSignal judges a lease when its worker is told to stop, so that no later fault can excuse its end.
+func (w *world) noteFirstSignal(p *fakehost.Process) {
+	h := w.host(p.Host.Name)
+	var job *work
+	w.note(func() { job = w.works[p.Getenv("POOL_WORKER")] })
+	if job.name == groupName {
+		return
+	}
+	sound := !w.mayLoseLease(job, h, time.Now().Add(-shortLease-afterEffects))
+	w.note(func() {
+		if _, judged := h.leaseWasSound[folderOf(p)]; !judged {
+			h.leaseWasSound[folderOf(p)] = sound
+		}
+	})
+}
+
+// mayLoseLease takes neither a paused supervisor nor a deleted claim for an excuse, alone.
+func (w *world) mayLoseLease(job *work, h *host, since time.Time) bool {
+	stalled := w.suffered(h, since, pausedNode) && w.suffered(h, since, cutLink, killedAgent, deletedFiles)
+	return job.worker.Lease > 0 && (w.cutOff(job.master, h, since) || stalled || w.suffered(h, since, pausedAgent))
 }
 
 func (w *world) checkWrite(path string, data []byte) {
@@ -209,8 +234,9 @@ func (w *world) checkWrite(path string, data []byte) {
 }
 
 func (w *world) checkStartResult(job *work, began time.Time, nodes []elastic.Node, err error) {
+	troubled := slices.ContainsFunc(w.hosts, func(h *host) bool { return w.troubled(job.master, h, began.Add(-afterEffects)) })
 	var killed bool
-	w.note(func() { killed = job.master.killed })
+	w.note(func() { killed, job.startedCalmly = job.master.killed, !troubled })
 	switch {
 	case err == nil && len(nodes) != max(job.options.Count, 1):
 		w.breach(nothingForgotten, "%s got %d nodes", job.name, len(nodes))
@@ -224,7 +250,6 @@ func (w *world) checkStartResult(job *work, began time.Time, nodes []elastic.Nod
 			w.breach(nothingForgotten, "the start of %s has failed, and its worker runs on: %v", job.name, err)
 		}
 		refused := errors.Is(err, elastic.ErrNoCapacity) || errors.Is(err, elastic.ErrUnsatisfiable)
-		troubled := slices.ContainsFunc(w.hosts, func(h *host) bool { return w.troubled(job.master, h, began.Add(-afterEffects)) })
 		// Another master's stop, or its preemption, may come before the node is ready.
 		if !refused && !troubled && !strings.Contains(err.Error(), "ended before it was ready") {
 			w.breach(oneBadHost, "the start of %s failed on sound hosts: %v", job.name, err)
@@ -365,8 +390,8 @@ func (w *world) checkOutcomes(judge *master) {
 	}
 	for name, count := range victims {
 		job := w.works[name]
-		small := job != nil && name != groupName && job.options.Count <= 1 && reflect.DeepEqual(job.worker.Request, elastic.Request{})
-		if small && count > 1 && !slices.ContainsFunc(w.hosts, func(h *host) bool { return w.troubled(job.master, h, w.began) }) {
+		small := job != nil && job.options.Count <= 1 && reflect.DeepEqual(job.worker.Request, elastic.Request{})
+		if small && count > 1 && job.startedCalmly {
 			w.breach(noNeedlessEnd, "%d nodes were preempted for the one CPU of %s", count, name)
 		}
 	}
@@ -377,9 +402,9 @@ func (w *world) explained(job *work, node elastic.Node) bool {
 	since := node.Started.Add(-afterEffects)
 	switch node.Cause {
 	case elastic.CauseLease:
-		// Neither a paused supervisor nor a deleted claim is an excuse, alone.
-		stalled := w.suffered(h, since, pausedNode) && w.suffered(h, since, cutLink, killedAgent, deletedFiles)
-		return job.worker.Lease > 0 && (w.cutOff(job.master, h, since) || stalled || w.suffered(h, since, pausedAgent))
+		var sound bool
+		w.note(func() { sound = h.leaseWasSound[node.Workdir] })
+		return !sound && w.mayLoseLease(job, h, since)
 	case elastic.CauseGang:
 		return job.options.Count > 1 && slices.ContainsFunc(w.hosts, func(h *host) bool { return w.troubled(job.master, h, since) })
 	case elastic.CauseTime:

@@ -72,6 +72,8 @@ type host struct {
 	marks map[string]*mark
 	// unclaimed has the folders of the nodes that have been without both claim and supervisor.
 	unclaimed map[string]bool
+	// leaseWasSound says, by folder, that nothing could explain a lost lease when a node got its first signal.
+	leaseWasSound map[string]bool
 }
 
 type mark struct {
@@ -102,6 +104,8 @@ type work struct {
 	runs []*execution
 	// undoneAt is when its start failed in a way that must leave nothing.
 	undoneAt time.Time
+	// startedCalmly is set if its start met no fault.
+	startedCalmly bool
 }
 
 type execution struct {
@@ -135,7 +139,10 @@ func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
 	lab.Programs["work"] = w.runWork
 	lab.OnStart, lab.OnSignal, lab.OnWrite = w.checkStart, w.checkSignal, w.checkWrite
 	for _, name := range []string{"a", "b", "c"}[:1+random.IntN(3)] {
-		h := &host{Host: lab.Add(name), had: map[string]time.Time{}, unclaimed: map[string]bool{}, marks: map[string]*mark{"ann": {}, "bob": {}}}
+		h := &host{
+			Host: lab.Add(name), had: map[string]time.Time{}, marks: map[string]*mark{"ann": {}, "bob": {}},
+			unclaimed: map[string]bool{}, leaseWasSound: map[string]bool{},
+		}
 		h.addBystanders()
 		w.hosts = append(w.hosts, h)
 	}
