@@ -24,6 +24,7 @@ func (w *world) operations() []step {
 		{"start", 20, func() { w.start(sshpool.StartOptions{Wait: pick(w, 0, 0, 0, 2*time.Second)}) }},
 		{"gang", 5, func() { w.start(sshpool.StartOptions{Count: pick(w, 2, 3, 5), PerHost: pick(w, 0, 0, 1, 2)}) }},
 		{"queue", 5, func() { w.start(sshpool.StartOptions{Count: pick(w, 1, 1, 1, 2, 2, 3, 3, 14), Queue: true}) }},
+		{"crowd and preempt", 1, w.crowd},
 		{"run", 6, w.run},
 		{"scale", 5, w.scale},
 		{"keep", 1, w.keep},
@@ -97,16 +98,34 @@ func (w *world) start(options sshpool.StartOptions) {
 	m := pick(w, w.masters...)
 	job := w.newWork(m, options)
 	patience := pick(w, callLimit, callLimit, callLimit, callLimit, callLimit, time.Duration(1+w.random.IntN(12))*time.Millisecond)
-	w.begin(m, "start "+job.String(), func() error {
-		ctx, cancel := context.WithTimeout(w.ctx, 2*patience)
-		defer cancel()
-		began := time.Now()
-		nodes, err := m.pool.Start(ctx, job.worker, options)
-		if err == nil {
-			w.accept(job, nodes)
+	w.begin(m, "start "+job.String(), func() error { return w.startAndCheck(job, patience) })
+}
+
+func (w *world) startAndCheck(job *work, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(w.ctx, 2*patience)
+	defer cancel()
+	began := time.Now()
+	nodes, err := job.master.pool.Start(ctx, job.worker, job.options)
+	if err == nil {
+		w.accept(job, nodes)
+	}
+	w.checkStartResult(job, began, nodes, err)
+	return err
+}
+
+// crowd queues more preemptible nodes than a host holds, and then starts an ordinary one there.
+func (w *world) crowd() {
+	m, oneCPU := pick(w, w.masters...), elastic.Request{Hosts: []string{pick(w, w.hosts...).Name}}
+	queue, needy := w.newWork(m, sshpool.StartOptions{Count: hostCPUs + 2, Queue: true}), w.newWork(m, sshpool.StartOptions{})
+	w.note(func() {
+		queue.worker.Request, queue.worker.Preemptible = oneCPU, true
+		needy.worker.Request, needy.worker.Preemptible = oneCPU, false
+	})
+	w.begin(m, fmt.Sprint("start ", queue, ", and then ", needy), func() error {
+		if err := w.startAndCheck(queue, callLimit); err != nil {
+			return err
 		}
-		w.checkStartResult(job, began, nodes, err)
-		return err
+		return w.startAndCheck(needy, callLimit)
 	})
 }
 

@@ -235,8 +235,12 @@ func (w *world) checkWrite(path string, data []byte) {
 
 func (w *world) checkStartResult(job *work, began time.Time, nodes []elastic.Node, err error) {
 	troubled := slices.ContainsFunc(w.hosts, func(h *host) bool { return w.troubled(job.master, h, began.Add(-afterEffects)) })
+	// A start that a fault makes begin again may preempt again.
+	interrupted := slices.ContainsFunc(w.hosts, func(h *host) bool {
+		return w.cutOff(job.master, h, began) || w.suffered(h, began.Add(-afterEffects), cutLink, killedAgent, killedSupervisor, pausedAgent, pausedNode, deletedFiles, badDisk, slowHost, powerCut)
+	})
 	var killed bool
-	w.note(func() { killed, job.startedCalmly = job.master.killed, !troubled })
+	w.note(func() { killed, job.startedCalmly = job.master.killed, !interrupted })
 	switch {
 	case err == nil && len(nodes) != max(job.options.Count, 1):
 		w.breach(nothingForgotten, "%s got %d nodes", job.name, len(nodes))
@@ -390,7 +394,7 @@ func (w *world) checkOutcomes(judge *master) {
 	}
 	for name, count := range victims {
 		job := w.works[name]
-		small := job != nil && job.options.Count <= 1 && reflect.DeepEqual(job.worker.Request, elastic.Request{})
+		small := job != nil && job.options.Count <= 1 && reflect.DeepEqual(job.worker.Request, elastic.Request{Hosts: job.worker.Request.Hosts})
 		if small && count > 1 && job.startedCalmly {
 			w.breach(noNeedlessEnd, "%d nodes were preempted for the one CPU of %s", count, name)
 		}
