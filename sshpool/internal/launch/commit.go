@@ -139,9 +139,8 @@ func (a *attempt) send(ctx context.Context, p *part, args wire.CommitArgs) error
 	case err != nil:
 		return a.hostFailed(ctx, p.host, err)
 	case reply.Refusal != "":
-		if args.Reserve != nil && len(p.claims) == 1 {
-			// The one node was not made, and if this was a repeat its token is spent, so that the
-			// first call cannot make it either. Of several nodes, some may have been.
+		// A refused repeat proves nothing: the first call may have made a node whose files are gone.
+		if args.Reserve != nil && !p.unanswered && reply.Refusal != wire.Lapsed {
 			p.mayHold = nothing
 		}
 		return a.hostRefused(ctx, p, reply.Refusal)

@@ -63,7 +63,7 @@ func (a *attempt) reserve(ctx context.Context, p *part) error {
 	case reply.Refusal != "":
 		return a.hostRefused(ctx, p, reply.Refusal)
 	case len(reply.Nodes) != len(p.claims):
-		return a.hostRefused(ctx, p, "the reservation has lapsed, or was lost with its connection")
+		return a.hostRefused(ctx, p, wire.Lapsed)
 	}
 	p.nodes = reply.Nodes
 	return nil

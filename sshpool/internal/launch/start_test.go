@@ -90,6 +90,23 @@ func TestACommitWhoseReplyIsLostRunsItsWorkersOnce(t *testing.T) {
 	}
 }
 
+func TestAStartLeavesNoUnreportedWorkerWheneverTheLedgerIsDeleted(t *testing.T) {
+	for calls := 1; calls < 200; calls++ {
+		fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
+			m, a := lab.NewMaster(), lab.Hosts[0]
+			m.OnCall(a, "commit", func() {
+				time.AfterFunc(1500*time.Microsecond, func() {
+					m.OnCall(a, "commit", func() { a.Trap(calls, func(*fakehost.Process) { a.Delete(fleettest.Ledger) }) })
+					m.Link.Cut(a)
+				})
+			})
+			nodes, err := m.Launcher.Start(t.Context(), m.Request(fleettest.Sleeper(), launch.Single{}))
+			time.Sleep(time.Minute)
+			assert.Equal(t, len(nodes), lab.Workers(), "deleted after %d system calls of the repeat: %v", calls, err)
+		})
+	}
+}
+
 func TestAStartWhoseHostFallsSilentIsUndoneWhenItIsBack(t *testing.T) {
 	fleettest.Run(t, []int{1, 1}, func(t *testing.T, lab *fleettest.Lab) {
 		m, a := lab.NewMaster(), lab.Hosts[0]

@@ -28,7 +28,7 @@ const (
 	launchAllowance = time.Second
 )
 
-var errLapsed = errors.New("the reservation has lapsed, or was lost with its connection")
+var errLapsed = errors.New(wire.Lapsed)
 
 func (s *server) commit(ctx context.Context, args wire.CommitArgs) (reply wire.StartReply, err error) {
 	s.changing.Add(1)
@@ -42,7 +42,7 @@ func (s *server) commit(ctx context.Context, args wire.CommitArgs) (reply wire.S
 		reply.Nodes, err = s.startAll(ctx, args)
 	}
 	if errors.Is(err, errLapsed) {
-		reply.Refusal, err = errLapsed.Error(), nil
+		reply.Refusal, err = wire.Lapsed, nil
 	}
 	reply.Snapshot = s.snapshot(ctx)
 	return reply, err

@@ -191,6 +191,10 @@ type AbortArgs struct {
 	Holder string
 }
 
+// Lapsed is the refusal of a commit whose reservation is gone. Unlike any other, it may come after
+// nodes were made.
+const Lapsed = "the reservation has lapsed, or was lost with its connection"
+
 // StartReply holds a refusal, or a node for each token.
 type StartReply struct {
 	Refusal  string
