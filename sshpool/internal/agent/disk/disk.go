@@ -69,6 +69,20 @@ type Watcher interface {
 // Open opens a file or a folder for reading.
 func Open(fsys FS, path string) (File, error) { return fsys.OpenFile(path, os.O_RDONLY, 0) }
 
+// Sync returns once a file's content, or a folder's entries, would survive a power cut.
+func Sync(fsys FS, path string) error {
+	file, err := Open(fsys, path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	// Some file systems cannot sync a folder, and say so with EINVAL.
+	if err := file.Sync(); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	return nil
+}
+
 // ReadFile is as in package os.
 func ReadFile(fsys FS, path string) ([]byte, error) {
 	file, err := Open(fsys, path)

@@ -94,11 +94,11 @@ func (l *Ledger) overwrite(path string, value any) error {
 // as any of them may have been made only just now.
 func (l *Ledger) syncUpward(path string) error {
 	for ; path != filepath.Dir(l.Dir); path = filepath.Dir(path) {
-		if err := l.syncPath(path); err != nil {
+		if err := disk.Sync(l.fsys, path); err != nil {
 			return err
 		}
 	}
-	return l.syncPath(path)
+	return disk.Sync(l.fsys, path)
 }
 
 // SyncStateDir syncs the folders above state_dir that this account may have made it in. Writes sync
@@ -110,21 +110,8 @@ func (l *Ledger) SyncStateDir() {
 			return
 		}
 		// A folder that cannot be read is not one that this account has written to.
-		_ = l.syncPath(filepath.Dir(dir))
+		_ = disk.Sync(l.fsys, filepath.Dir(dir))
 	}
-}
-
-func (l *Ledger) syncPath(path string) error {
-	file, err := disk.Open(l.fsys, path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	// Some file systems cannot sync a folder, and say so with EINVAL.
-	if err := file.Sync(); !errors.Is(err, unix.EINVAL) {
-		return err
-	}
-	return nil
 }
 
 // ReadJSON reads a file of this account's.

@@ -20,7 +20,7 @@ func (l *Ledger) SetMark(mark *record.Mark) error {
 		err := l.fsys.Remove(path)
 		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			// A removal that is repeated after a lost reply may not have been synced the first time.
-			err = l.syncPath(l.Dir)
+			err = disk.Sync(l.fsys, l.Dir)
 		}
 		return disk.IgnoreMissing(err)
 	}

@@ -72,7 +72,7 @@ func (l *Ledger) SyncRecord(token string) error {
 	if err := l.syncUpward(l.recordPath(token)); err != nil {
 		return err
 	}
-	return l.syncPath(filepath.Join(l.Dir, idsFolder))
+	return disk.Sync(l.fsys, filepath.Join(l.Dir, idsFolder))
 }
 
 // PutRecord replaces a record, and syncs it. It gives the node its id again if that was lost.
@@ -82,7 +82,7 @@ func (l *Ledger) PutRecord(rec record.Record) error {
 		return err
 	}
 	if pid > 0 && l.TakeID(pid, token) == nil {
-		if err := l.syncPath(filepath.Join(l.Dir, idsFolder)); err != nil {
+		if err := disk.Sync(l.fsys, filepath.Join(l.Dir, idsFolder)); err != nil {
 			return err
 		}
 	}

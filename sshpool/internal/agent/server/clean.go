@@ -126,6 +126,7 @@ func (s *server) cleanAll(ctx context.Context, removal *remover, ended []entry) 
 }
 
 func (s *server) removeNodes(ctx context.Context, removal *remover, ended []entry) {
+	var emptied []entry
 	for _, node := range ended {
 		if node.lingering != nil && !removal.dryRun && !s.ledger.ReadOnly() {
 			// It would write the record again as soon as there is room. It fails only if it has gone already.
@@ -136,8 +137,14 @@ func (s *server) removeNodes(ctx context.Context, removal *remover, ended []entr
 			gone = removal.remove(dir) && gone
 		}
 		if gone && !removal.dryRun {
-			removal.err = errors.Join(removal.err, s.ledger.Forget(node.Token, node.Process.PID))
+			emptied = append(emptied, node)
 		}
+	}
+	// A power cut must not bring back a secret whose record is gone. A disk that fails here is one
+	// that needs cleaning all the more.
+	_ = disk.Sync(s.sys.Disk, filepath.Join(s.data, secretsFolder))
+	for _, node := range emptied {
+		removal.err = errors.Join(removal.err, s.ledger.Forget(node.Token, node.Process.PID))
 	}
 }
 

@@ -129,3 +129,25 @@ func TestCleanTakesOnlyTheOwnersEndedNodes(t *testing.T) {
 		assert.Equal(t, 1, c.lab.Workers())
 	})
 }
+
+func TestAPowerCutBringsBackNoSecretOfANodeThatWasCleaned(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		args := startOf(reservation(1))
+		args.Spec.Secrets = map[string][]byte{"token": []byte("hush")}
+		node := call(c, wire.Commit, args).Nodes[0]
+		// All that is written so far reaches the disk, but for the claim.
+		c.host.Delete(fleettest.Ledger + "/claims")
+		c.host.PowerCut(func() bool { return true })
+		c = c.another()
+		require.NotNil(t, call(c, wire.Await, wire.AwaitArgs{Ref: wire.Ref{Token: node.Token}}).End)
+		require.Empty(t, call(c, wire.Clean, wire.CleanArgs{Owner: "tester"}).Failure)
+		// A start syncs the folder of the records, and so the removal of the first.
+		c.start(reservation(1))
+		c.host.PowerCut(nil)
+
+		c.another().claims()
+		for path, content := range c.host.Files(fleettest.Ledger) {
+			assert.NotEqual(t, "hush", content, path)
+		}
+	})
+}
