@@ -139,6 +139,7 @@ func (a *attempt) send(ctx context.Context, p *part, args wire.CommitArgs) error
 	case err != nil:
 		return a.hostFailed(ctx, p.host, err)
 	case reply.Refusal != "":
+		p.nodes = reply.Nodes
 		// A refused repeat proves nothing: the first call may have made a node whose files are gone.
 		if args.Reserve != nil && !p.unanswered && reply.Refusal != wire.Lapsed {
 			p.mayHold = nothing

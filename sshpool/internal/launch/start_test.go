@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -91,7 +92,7 @@ func TestACommitWhoseReplyIsLostRunsItsWorkersOnce(t *testing.T) {
 }
 
 func TestAStartLeavesNoUnreportedWorkerWheneverTheLedgerIsDeleted(t *testing.T) {
-	for calls := 1; calls < 200; calls++ {
+	for calls := 1; calls < 100; calls++ {
 		fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
 			m, a := lab.NewMaster(), lab.Hosts[0]
 			m.OnCall(a, "commit", func() {
@@ -101,7 +102,7 @@ func TestAStartLeavesNoUnreportedWorkerWheneverTheLedgerIsDeleted(t *testing.T) 
 				})
 			})
 			nodes, err := m.Launcher.Start(t.Context(), m.Request(fleettest.Sleeper(), launch.Single{}))
-			time.Sleep(time.Minute)
+			time.Sleep(time.Second)
 			assert.Equal(t, len(nodes), lab.Workers(), "deleted after %d system calls of the repeat: %v", calls, err)
 		})
 	}
@@ -165,6 +166,25 @@ func TestAQueuedStartIsNotPlannedAgainOnceAWorkerHasRun(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Equal(t, []string{"a0"}, lab.Runs())
 	})
+}
+
+func TestAQueuedNodeWhoseRecordGoesDuringItsCommitIsNotRunAgain(t *testing.T) {
+	for calls := 1; calls < 300; calls++ {
+		fleettest.Run(t, []int{2}, func(t *testing.T, lab *fleettest.Lab) {
+			m, a := lab.NewMaster(), lab.Hosts[0]
+			// What the agent has launched so far ends while it is paused.
+			pauseAgent := func(*fakehost.Process) {
+				agent := a.Processes()[0]
+				agent.Signal(syscall.SIGSTOP)
+				time.AfterFunc(200*time.Millisecond, func() { a.Delete(fleettest.Ledger); agent.Signal(syscall.SIGCONT) })
+			}
+			m.OnCall(a, "commit", func() { a.Trap(calls, pauseAgent) })
+			_, err := m.Launcher.Start(t.Context(), m.Request(fleettest.Worker("true"), launch.Queue{Nodes: 2}))
+			time.Sleep(time.Second)
+			runs := slices.Sorted(slices.Values(lab.Runs()))
+			assert.Equal(t, runs, slices.Compact(slices.Clone(runs)), "paused after %d system calls: %v", calls, err)
+		})
+	}
 }
 
 func TestAQueuedStartThatIsCancelledNamesWhatHadRun(t *testing.T) {

@@ -48,6 +48,7 @@ func (s *server) commit(ctx context.Context, args wire.CommitArgs) (reply wire.S
 	return reply, err
 }
 
+// startAll also returns the nodes that it has launched if it fails. Their records may not last until the master asks.
 func (s *server) startAll(ctx context.Context, args wire.CommitArgs) ([]record.Node, error) {
 	for _, token := range args.Victims {
 		if victim, err := s.find(ctx, wire.Ref{Token: token}); err == nil && victim.End == nil {
@@ -64,20 +65,22 @@ func (s *server) startAll(ctx context.Context, args wire.CommitArgs) ([]record.N
 	if err := s.secure(tokens); err != nil {
 		return nil, err
 	}
-	if err := s.launchAll(args); err != nil {
-		return nil, err
+	nodes, err := s.launchAll(args)
+	if err != nil {
+		return nodes, err
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, args.Wait)
 	defer cancel()
-	nodes := make([]record.Node, len(tokens))
 	for i, token := range tokens {
-		var err error
-		if nodes[i], err = s.awaitNode(ctx, wire.Ref{Token: token}, wire.Ready); wire.HasCode(err, wire.NoNode) {
-			return nil, errLapsed
-		} else if err != nil {
-			return nil, err
+		node, err := s.awaitNode(ctx, wire.Ref{Token: token}, wire.Ready)
+		if wire.HasCode(err, wire.NoNode) {
+			err = errLapsed
 		}
+		if err != nil {
+			return nodes, err
+		}
+		nodes[i] = node
 	}
 	return nodes, nil
 }
@@ -98,8 +101,9 @@ func (s *server) secure(tokens []string) error {
 	})
 }
 
-// launchAll launches no more once one has failed.
-func (s *server) launchAll(args wire.CommitArgs) error {
+// launchAll launches no more once one has failed. A member that it has not launched is left zero.
+func (s *server) launchAll(args wire.CommitArgs) ([]record.Node, error) {
+	nodes := make([]record.Node, len(args.Members))
 	var failure atomic.Pointer[error]
 	each(len(args.Members), 2*runtime.NumCPU(), func(i int) {
 		if failure.Load() != nil {
@@ -109,26 +113,27 @@ func (s *server) launchAll(args wire.CommitArgs) error {
 		if i > 0 {
 			previous = args.Members[i-1].Token
 		}
-		if err := s.launch(args.Spec, args.Members[i], previous); err != nil {
+		var err error
+		if nodes[i], err = s.launch(args.Spec, args.Members[i], previous); err != nil {
 			failure.CompareAndSwap(nil, &err)
 		}
 	})
-	return *cmp.Or(failure.Load(), new(error))
+	return nodes, *cmp.Or(failure.Load(), new(error))
 }
 
 // launch gives a reservation its supervisor, unless the token is spent.
-func (s *server) launch(spec wire.Spec, member wire.Member, previous string) error {
+func (s *server) launch(spec wire.Spec, member wire.Member, previous string) (none record.Node, _ error) {
 	token := member.Token
 	if s.ledger.Spent(token) {
 		// Another agent may be between the record and the claim: the lock waits for it.
 		if err := s.ledger.Locked(ledger.LockWait, func() error { return nil }); err != nil {
-			return err
+			return none, err
 		}
-		return s.syncRecord(token)
+		return none, s.syncRecord(token)
 	}
 	standby, err := s.launchWithFreeID(token)
 	if err != nil {
-		return err
+		return none, err
 	}
 	spec.Vars, spec.Stdin, spec.Terminal = maps.Clone(spec.Vars), member.Stdin, member.Terminal
 	maps.Copy(spec.Vars, member.Vars)
@@ -142,18 +147,18 @@ func (s *server) launch(spec wire.Spec, member wire.Member, previous string) err
 	if rec == nil {
 		standby.Dismiss()
 		s.ledger.FreeID(standby.PID, token)
-		return cmp.Or(err, s.syncRecord(token))
+		return none, cmp.Or(err, s.syncRecord(token))
 	}
 	// No secret is written and no worker runs until the record that leads to them is safe.
 	if err := s.syncRecord(token); err != nil {
 		standby.Dismiss()
-		return err
+		return none, err
 	}
 	orders := s.orders(*rec)
 	orders.Spec, orders.Previous = spec, previous
 	// If this fails the supervisor is dead, and the node is recorded as lost.
 	_ = standby.Order(orders)
-	return nil
+	return s.ledger.Node(*rec), nil
 }
 
 // syncRecord passes over a record that is not there: its token was aborted, or a cleaner took

@@ -192,7 +192,7 @@ type AbortArgs struct {
 }
 
 // Lapsed is the refusal of a commit whose reservation is gone. Unlike any other, it may come after
-// nodes were made.
+// nodes were made, and the reply then has those too.
 const Lapsed = "the reservation has lapsed, or was lost with its connection"
 
 // StartReply holds a refusal, or a node for each token.
