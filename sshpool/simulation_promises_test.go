@@ -174,11 +174,11 @@ func (w *world) checkStart(p *fakehost.Process) {
 	}
 }
 
-// leftNoTrace is the stated limit of running once: the reply that told of a node was lost, and the
-// node had ended and lost its record before its master could ask again.
+// leftNoTrace is the stated limit of running once: the call that made a node failed or its reply was
+// lost, and the node had ended and lost its record before its master could ask.
 func (w *world) leftNoTrace(job *work, earlier *execution) bool {
 	h := w.host(earlier.process.Host.Name)
-	replyLost := w.cutOff(job.master, h, earlier.began) || w.suffered(h, earlier.began, cutLink, killedAgent, pausedAgent, powerCut)
+	replyLost := w.cutOff(job.master, h, earlier.began) || w.suffered(h, earlier.began, cutLink, killedAgent, pausedAgent, powerCut, badDisk)
 	return replyLost && w.suffered(h, earlier.began, cleaned, deletedFiles)
 }
 
@@ -195,12 +195,14 @@ func (w *world) warned(job *work, earlier *execution) (yes bool) {
 func (w *world) checkSignal(from, to *fakehost.Process, signal syscall.Signal) {
 	own := to.Role == fakehost.Supervisor
 	if from.Role == fakehost.Supervisor {
-		own = to.Role == fakehost.Worker && strings.HasSuffix(folderOf(to), from.Args[2][:8])
+		// Orphan cleaners of one node carry its mark, and meet if the disk has no room for their lock.
+		rival := own && to.Args[2] == from.Args[2] && w.suffered(w.host(to.Host.Name), w.began, badDisk)
+		own = rival || (to.Role == fakehost.Worker && strings.HasSuffix(folderOf(to), from.Args[2][:8]))
 	}
 	if !own || from.UID != to.UID {
 		w.breach(neverAStranger, "%s sent %v to %s", nameOf(from), signal, nameOf(to))
 	}
-	if own && from.Role == fakehost.Supervisor {
+	if own && to.Role == fakehost.Worker {
 		w.noteFirstSignal(to)
 	}
 }
