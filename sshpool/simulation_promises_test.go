@@ -174,11 +174,12 @@ func (w *world) checkStart(p *fakehost.Process) {
 	}
 }
 
-// leftNoTrace is the stated limit of running once: the call that made a node failed or its reply was
-// lost, and the node had ended and lost its record before its master could ask.
+// leftNoTrace is the stated limit of running once: the reply that told of a node was lost, and the
+// node had ended and lost its record before its master could ask again.
 func (w *world) leftNoTrace(job *work, earlier *execution) bool {
 	h := w.host(earlier.process.Host.Name)
-	replyLost := w.cutOff(job.master, h, earlier.began) || w.suffered(h, earlier.began, cutLink, killedAgent, pausedAgent, powerCut, badDisk)
+	// A call that was given up may arrive late.
+	replyLost := w.cutOff(job.master, h, earlier.began.Add(-afterEffects)) || w.suffered(h, earlier.began, cutLink, killedAgent, pausedAgent, powerCut)
 	return replyLost && w.suffered(h, earlier.began, cleaned, deletedFiles)
 }
 

@@ -135,11 +135,13 @@ func (a *attempt) send(ctx context.Context, p *part, args wire.CommitArgs) error
 		}
 		reply, err = remote.Persist(ctx, p.host.Host, wire.Commit, args, takes, p.host.Destination.Timeout)
 	}
+	p.nodes = reply.Nodes
 	switch {
 	case err != nil:
 		return a.hostFailed(ctx, p.host, err)
+	case reply.Failure != nil:
+		return a.hostFailed(ctx, p.host, &remote.Error{Host: p.host.Name(), Err: reply.Failure})
 	case reply.Refusal != "":
-		p.nodes = reply.Nodes
 		// A refused repeat proves nothing: the first call may have made a node whose files are gone.
 		if args.Reserve != nil && !p.unanswered && reply.Refusal != wire.Lapsed {
 			p.mayHold = nothing
@@ -148,7 +150,6 @@ func (a *attempt) send(ctx context.Context, p *part, args wire.CommitArgs) error
 	case len(reply.Nodes) != len(p.claims):
 		return a.hostRefused(ctx, p, "its reply makes no sense")
 	}
-	p.nodes = reply.Nodes
 	for _, node := range p.host.Nodes(p.nodes) {
 		a.Holder.Hold(node)
 		if a.Foreground != nil {

@@ -5,6 +5,7 @@ package launch_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -185,6 +186,21 @@ func TestAQueuedNodeWhoseRecordGoesDuringItsCommitIsNotRunAgain(t *testing.T) {
 			assert.Equal(t, runs, slices.Compact(slices.Clone(runs)), "paused after %d system calls: %v", calls, err)
 		})
 	}
+}
+
+func TestAQueuedStartThatFailsMidwayNamesWhatRanThoughItsRecordIsGone(t *testing.T) {
+	fleettest.Run(t, []int{2}, func(t *testing.T, lab *fleettest.Lab) {
+		m, a := lab.NewMaster(), lab.Hosts[0]
+		// The agent launches these in three waves, and the disk fills before the last.
+		nodes := launch.Queue{Nodes: 6 * runtime.NumCPU()}
+		a.SetExecTime(time.Second)
+		m.OnCall(a, "commit", func() { time.AfterFunc(2500*time.Millisecond, func() { a.SetSpace(fakehost.Full) }) })
+		m.OnCall(a, "abort", func() { a.SetSpace(fakehost.Roomy) })
+		m.OnCall(a, "await-all", func() { a.Delete(fleettest.Ledger) })
+		_, err := m.Launcher.Start(t.Context(), m.Request(fleettest.Worker("true"), nodes))
+		assert.Contains(t, lab.Runs(), "a0")
+		assert.Regexp(t, `no space left.*\(rank 0\).* had begun to run, so it is not tried again`, err)
+	})
 }
 
 func TestAQueuedStartThatIsCancelledNamesWhatHadRun(t *testing.T) {

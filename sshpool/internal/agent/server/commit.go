@@ -44,11 +44,11 @@ func (s *server) commit(ctx context.Context, args wire.CommitArgs) (reply wire.S
 	if errors.Is(err, errLapsed) {
 		reply.Refusal, err = wire.Lapsed, nil
 	}
-	reply.Snapshot = s.snapshot(ctx)
-	return reply, err
+	reply.Failure, reply.Snapshot = wire.ErrorOf(err), s.snapshot(ctx)
+	return reply, nil
 }
 
-// startAll also returns the nodes that it has launched if it fails. Their records may not last until the master asks.
+// startAll returns the nodes that it has launched even if it fails.
 func (s *server) startAll(ctx context.Context, args wire.CommitArgs) ([]record.Node, error) {
 	for _, token := range args.Victims {
 		if victim, err := s.find(ctx, wire.Ref{Token: token}); err == nil && victim.End == nil {

@@ -76,8 +76,7 @@ func TestACommitWaitsForNoVictim(t *testing.T) {
 		require.Empty(t, call(c, wire.Reserve, needy).Refusal)
 		commit := commitOf(needy)
 		commit.Victims = needy.Victims
-		_, err := try(c, wire.Commit, commit)
-		require.ErrorContains(t, err, "a preempted node has not ended")
+		require.ErrorContains(t, call(c, wire.Commit, commit).Failure, "a preempted node has not ended")
 		assert.Len(t, c.lab.Runs(), 1)
 
 		call(c, wire.Stop, stopOf(victim))

@@ -192,12 +192,14 @@ type AbortArgs struct {
 }
 
 // Lapsed is the refusal of a commit whose reservation is gone. Unlike any other, it may come after
-// nodes were made, and the reply then has those too.
+// nodes were made.
 const Lapsed = "the reservation has lapsed, or was lost with its connection"
 
-// StartReply holds a refusal, or a node for each token.
+// StartReply holds a refusal, or a node for each token. A commit that lapses or fails midway still
+// names the nodes that it has launched, as their records may not last until the master asks.
 type StartReply struct {
 	Refusal  string
+	Failure  *Error
 	Nodes    []record.Node
 	Snapshot Snapshot
 }
