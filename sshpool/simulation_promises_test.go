@@ -178,8 +178,9 @@ func (w *world) checkStart(p *fakehost.Process) {
 // node had ended and lost its record before its master could ask again.
 func (w *world) leftNoTrace(job *work, earlier *execution) bool {
 	h := w.host(earlier.process.Host.Name)
-	// A call that was given up may arrive late.
-	replyLost := w.cutOff(job.master, h, earlier.began.Add(-afterEffects)) || w.suffered(h, earlier.began, cutLink, killedAgent, pausedAgent, powerCut)
+	// A call that was given up may arrive late. One is also given up on a slow host, or behind a supervisor that was paused with the lock.
+	replyLost := w.cutOff(job.master, h, earlier.began.Add(-afterEffects)) ||
+		w.suffered(h, earlier.began, cutLink, killedAgent, pausedAgent, powerCut, slowHost, pausedNode)
 	return replyLost && w.suffered(h, earlier.began, cleaned, deletedFiles)
 }
 
