@@ -71,6 +71,7 @@ func TestOneMachineUnderTwoNamesIsNotGrantedTwice(t *testing.T) {
 	nodes := l.ps()
 	require.Len(t, nodes, 2)
 	assert.Contains(t, []elastic.NodeID{nodes[0].ID, nodes[1].ID}, elastic.NodeID(first), "a node is listed by the id that its start printed")
+	assert.Len(t, l.ps("--all"), 2)
 	assert.Equal(t, "a", l.status(l.open())["alias"].SameAs)
 	l.pool("stop", "--all")
 	assert.Empty(t, l.ps())

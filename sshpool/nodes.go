@@ -53,13 +53,13 @@ func (p *Pool) Nodes(ctx context.Context, filter Filter) ([]elastic.Node, error)
 		return nil, err
 	}
 	survey := fleet.Look(ctx, hosts, wire.LookArgs{})
-	live := map[*fleet.Host][]fleet.Node{}
+	live, seen := map[*fleet.Host][]fleet.Node{}, map[string]bool{}
 	for _, node := range survey.Nodes() {
-		live[node.Host] = append(live[node.Host], node)
+		live[node.Host], seen[node.Token] = append(live[node.Host], node), true
 	}
 	lists := make([][]elastic.Node, len(survey))
 	fleet.Each(survey, func(i int, view fleet.View) error {
-		lists[i], survey[i].Err = p.nodesOn(ctx, view, live[view.Host], filter)
+		lists[i], survey[i].Err = p.nodesOn(ctx, view, live[view.Host], seen, filter)
 		return nil
 	})
 	if err := cmp.Or(ctx.Err(), p.fleet.Closed()); err != nil {
@@ -68,13 +68,12 @@ func (p *Pool) Nodes(ctx context.Context, filter Filter) ([]elastic.Node, error)
 	return append([]elastic.Node{}, slices.Concat(lists...)...), survey.Partial()
 }
 
-func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node, filter Filter) ([]elastic.Node, error) {
+func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node, seen map[string]bool, filter Filter) ([]elastic.Node, error) {
 	err := view.Err
 	if (filter.Ended || filter.Failed) && err == nil && view.SameAs == nil {
-		// The ended are read second, so a node that ends in between is in both lists, not in neither.
-		var ended []fleet.Node
-		ended, err = view.Host.History(ctx)
-		nodes = withEnded(nodes, ended)
+		var history []fleet.Node
+		history, err = view.Host.History(ctx)
+		nodes = withHistory(nodes, history, seen)
 	}
 	for _, node := range nodes {
 		if node.End != nil && node.Owner == "" && !filter.passes(p, node) {
@@ -95,13 +94,15 @@ func (p *Pool) nodesOn(ctx context.Context, view fleet.View, nodes []fleet.Node,
 	return listed, err
 }
 
-// withEnded merges the two lists, oldest first. A node that is in both has ended.
-func withEnded(live, ended []fleet.Node) []fleet.Node {
-	hasEnded := map[string]bool{}
-	for i := range ended {
-		hasEnded[ended[i].Token] = true
+// withHistory merges the two lists, oldest first. Of a node that the survey has seen, perhaps
+// under another name of its host, only an end is news.
+func withHistory(live, history []fleet.Node, seen map[string]bool) []fleet.Node {
+	news := fleet.Where(history, func(n fleet.Node) bool { return n.End != nil || !seen[n.Token] })
+	hasNews := map[string]bool{}
+	for i := range news {
+		hasNews[news[i].Token] = true
 	}
-	nodes := append(fleet.Where(live, func(n fleet.Node) bool { return !hasEnded[n.Token] }), ended...)
+	nodes := append(fleet.Where(live, func(n fleet.Node) bool { return !hasNews[n.Token] }), news...)
 	slices.SortStableFunc(nodes, func(a, b fleet.Node) int { return a.Started.Compare(b.Started) })
 	return nodes
 }

@@ -197,9 +197,7 @@ func (w *world) warned(job *work, earlier *execution) (yes bool) {
 func (w *world) checkSignal(from, to *fakehost.Process, signal syscall.Signal) {
 	own := to.Role == fakehost.Supervisor
 	if from.Role == fakehost.Supervisor {
-		// Orphan cleaners of one node carry its mark, and meet if the disk has no room for their lock.
-		rival := own && to.Args[2] == from.Args[2] && w.suffered(w.host(to.Host.Name), w.began, badDisk)
-		own = rival || (to.Role == fakehost.Worker && strings.HasSuffix(folderOf(to), from.Args[2][:8]))
+		own = to.Role == fakehost.Worker && strings.HasSuffix(folderOf(to), from.Args[2][:8])
 	}
 	if !own || from.UID != to.UID {
 		w.breach(neverAStranger, "%s sent %v to %s", nameOf(from), signal, nameOf(to))

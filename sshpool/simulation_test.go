@@ -28,7 +28,11 @@ var (
 	firstSeed    = flag.Uint64("simulate.seed", 1, "the seed of the first episode")
 )
 
-const opsPerEpisode = 200
+const (
+	opsPerEpisode = 200
+	// mostFailures lets one long run show several faults.
+	mostFailures = 5
+)
 
 func TestSimulation(t *testing.T) {
 	// Its heap is small and changes fast, so the default would spend a quarter of the time collecting.
@@ -36,20 +40,22 @@ func TestSimulation(t *testing.T) {
 	began := time.Now()
 	totals := map[string]int{}
 	episodes := (*simulatedOps + opsPerEpisode - 1) / opsPerEpisode
+	failures := 0
 	for episode := range uint64(episodes) {
 		seed := *firstSeed + episode
+		var w *world
 		fakehost.Run(t, func(t *testing.T, lab *fakehost.Lab) {
-			w := newWorld(t, lab, rand.New(rand.NewPCG(seed, 0)))
+			w = newWorld(t, lab, rand.New(rand.NewPCG(seed, 0)))
 			w.play()
-			for name, n := range w.counts {
-				totals[name] += n
-			}
-			if len(w.broken) > 0 {
-				t.Errorf("-simulate.seed %d -simulate.ops %d\n%s\n\n%s", seed, opsPerEpisode, strings.Join(w.transcript, "\n"), strings.Join(w.broken, "\n"))
-			}
 		})
-		if t.Failed() {
-			return
+		for name, n := range w.counts {
+			totals[name] += n
+		}
+		if len(w.broken) > 0 {
+			t.Errorf("-simulate.seed %d -simulate.ops %d\n%s\n\n%s", seed, opsPerEpisode, strings.Join(w.transcript, "\n"), strings.Join(w.broken, "\n"))
+			if failures++; failures == mostFailures {
+				return
+			}
 		}
 	}
 	totals["episodes"], totals["operations"] = episodes, episodes*opsPerEpisode

@@ -50,7 +50,7 @@ func (h *Host) Claims() []record.Node {
 	return nil
 }
 
-// History lists the account's ended nodes.
+// History lists the account's nodes by their records. One that has died is there before its end is recorded, when no claim shows it.
 func (h *Host) History(ctx context.Context) ([]Node, error) {
 	history, err := remote.Call(ctx, h.Host, wire.History, false, wire.Poll)
 	return h.Nodes(history), err

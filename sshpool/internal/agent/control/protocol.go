@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
@@ -94,6 +95,12 @@ func address(token string, pid int) string { return fmt.Sprintf("%s%s-%d", addre
 // Listen opens this process's socket for a token.
 func Listen(sys *system.System, token string) (net.Listener, error) {
 	return sys.Network.Listen("unix", address(token, sys.Self.PID))
+}
+
+// Monopolize fails with EADDRINUSE while another orphan cleaner is at work on the node. Its lock is the
+// name of a socket, which needs no disk and cannot be deleted.
+func Monopolize(sys *system.System, token string) (io.Closer, error) {
+	return sys.Network.Listen("unix", addressPrefix+token+"-cleaner")
 }
 
 // Serve passes each request of this account to answer, in a goroutine of its own, until the context ends.

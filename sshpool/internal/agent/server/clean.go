@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/disk"
@@ -51,7 +52,8 @@ func (w *remover) remove(path string) bool {
 }
 
 func (s *server) clean(ctx context.Context, args wire.CleanArgs) (wire.CleanReply, error) {
-	ended, err := s.endedEntries(ctx)
+	all, err := s.allEntries(ctx)
+	ended := slices.DeleteFunc(all, func(node entry) bool { return node.End == nil })
 	removal := &remover{fsys: s.sys.Disk, dryRun: args.DryRun, err: err}
 	if args.All {
 		err = s.cleanAll(ctx, removal, ended)

@@ -156,9 +156,9 @@ func (s *server) entryOf(rec record.Record) entry {
 	return entry{Node: s.ledger.Node(rec), record: rec}
 }
 
-// history lists the ended nodes. It fails if one cannot be read, which must not pass for its absence.
+// history lists the nodes that have a record. It fails if one cannot be read, which must not pass for its absence.
 func (s *server) history(ctx context.Context, _ wire.None) ([]record.Node, error) {
-	entries, err := s.endedEntries(ctx)
+	entries, err := s.allEntries(ctx)
 	nodes := make([]record.Node, len(entries))
 	for i := range entries {
 		nodes[i] = entries[i].Node
@@ -166,18 +166,17 @@ func (s *server) history(ctx context.Context, _ wire.None) ([]record.Node, error
 	return nodes, err
 }
 
-func (s *server) endedEntries(ctx context.Context) ([]entry, error) {
+func (s *server) allEntries(ctx context.Context) ([]entry, error) {
 	tokens, err := s.nodeTokens()
-	var ended []entry
+	var all []entry
 	for _, token := range tokens {
 		found, failure := s.findEntry(ctx, wire.Ref{Token: token})
-		if failure != nil && !wire.HasCode(failure, wire.NoNode) {
+		if failure == nil {
+			all = append(all, found)
+		} else if !wire.HasCode(failure, wire.NoNode) {
 			err = cmp.Or(err, failure)
 		}
-		if found.End != nil {
-			ended = append(ended, found)
-		}
 	}
-	slices.SortFunc(ended, func(a, b entry) int { return a.Started.Compare(b.Started) })
-	return ended, err
+	slices.SortFunc(all, func(a, b entry) int { return a.Started.Compare(b.Started) })
+	return all, err
 }

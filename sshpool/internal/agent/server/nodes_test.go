@@ -12,6 +12,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fakehost"
 	"github.com/pool/pool/sshpool/internal/fleettest"
 )
 
@@ -71,7 +72,7 @@ func TestAnOrphanWhoseClaimWasDeletedGetsItBackWhenItIsFound(t *testing.T) {
 		c.host.Process(node.Process.PID).Signal(syscall.SIGKILL)
 		c.host.Delete(fleettest.Ledger + "/claims")
 
-		assert.Empty(t, call(c, wire.History, false))
+		assert.Nil(t, call(c, wire.History, false)[0].End)
 		require.Len(t, c.claims(), 1)
 		assert.NotEmpty(t, call(c, wire.Reserve, reservation(1)).Refusal)
 		require.Nil(t, call(c, wire.Stop, stopOf(node)).Results[0].Failure)
@@ -119,11 +120,11 @@ func TestCleanTakesOnlyTheOwnersEndedNodes(t *testing.T) {
 		call(c, wire.Stop, stopOf(nodes[2]))
 
 		assert.NotEmpty(t, call(c, wire.Clean, wire.CleanArgs{Owner: "tester", DryRun: true}).Leftovers)
-		assert.Len(t, call(c, wire.History, false), 2)
+		assert.Len(t, call(c, wire.History, false), 3)
 		assert.Empty(t, call(c, wire.Clean, wire.CleanArgs{Owner: "tester"}).Failure)
 		history := call(c, wire.History, false)
-		require.Len(t, history, 1)
-		assert.Equal(t, "colleague", history[0].Owner)
+		require.Len(t, history, 2)
+		assert.ElementsMatch(t, []string{nodes[0].Token, nodes[2].Token}, []string{history[0].Token, history[1].Token})
 
 		assert.Contains(t, call(c, wire.Clean, wire.CleanArgs{All: true}).Failure, "still has nodes here (1)")
 		assert.Equal(t, 1, c.lab.Workers())
@@ -149,5 +150,40 @@ func TestAPowerCutBringsBackNoSecretOfANodeThatWasCleaned(t *testing.T) {
 		for path, content := range c.host.Files(fleettest.Ledger) {
 			assert.NotEqual(t, "hush", content, path)
 		}
+	})
+}
+
+func TestANodeOfAnEarlierBootIsInTheHistoryWhileItsTeardownRuns(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		args := startOf(reservation(1))
+		args.Spec.Teardown = []string{"sleep", "30"}
+		call(c, wire.Commit, args)
+		c.host.PowerCut(nil)
+
+		history := call(c.another(), wire.History, false)
+		require.Len(t, history, 1)
+		assert.Equal(t, record.StateStopping, history[0].Status.State)
+		assert.Nil(t, history[0].End)
+	})
+}
+
+func TestTwoStopsOfAnOrphanRunOneTeardownThoughItsRecordIsDeletedBetweenThem(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		teardowns := 0
+		c.lab.Programs["tidy"] = func(p *fakehost.Process) int { teardowns++; p.Sleep(3 * time.Second); return 0 }
+		args := startOf(reservation(1))
+		args.Spec.Teardown = []string{"tidy"}
+		node := call(c, wire.Commit, args).Nodes[0]
+		other := c.another()
+		other.claims()
+		c.host.Process(node.Process.PID).Signal(syscall.SIGKILL)
+
+		c.host.SetExecTime(time.Second)
+		time.AfterFunc(1500*time.Millisecond, func() { _, _ = try(other, wire.Stop, stopOf(node)) })
+		time.AfterFunc(2200*time.Millisecond, func() { c.host.Delete(fleettest.Ledger + "/nodes") })
+		call(c, wire.Stop, stopOf(node))
+		time.Sleep(time.Minute)
+		assert.Equal(t, 1, teardowns)
+		assert.Empty(t, call(c, wire.History, false)[0].End.Reason, "the teardown was not cut short")
 	})
 }

@@ -132,7 +132,12 @@ func (n *node) supervise(ctx context.Context) error {
 func (n *node) cleanUpOrphans(ctx context.Context) error {
 	rec := n.orders.Record
 	token := rec.Claim.Token
-	// If the disk takes nothing, the node must be ended all the same.
+	monopoly, err := control.Monopolize(n.sys, token)
+	if err != nil {
+		return err
+	}
+	defer monopoly.Close()
+	// Release ced0144 knows only this second lock. If the disk takes nothing, the node must be ended all the same.
 	_ = n.ledger.Spend(token)
 	if dir, err := disk.Open(n.sys.Disk, n.ledger.NodeDir(token)); err == nil {
 		defer dir.Close()

@@ -26,7 +26,7 @@ type None bool
 const (
 	// Look takes a snapshot now.
 	Look Method[LookArgs, Snapshot] = "look"
-	// History lists this account's ended nodes.
+	// History lists this account's ended nodes, and those that have a record and have yet to end.
 	History Method[None, []record.Node] = "history"
 	// Measure gives each live node's use, by token.
 	Measure Method[None, map[string]Usage] = "measure"
