@@ -390,7 +390,8 @@ func (w *world) checkOutcomes(judge *master) {
 		if node.Cause == elastic.CauseExit && len(w.runsOf(node)) != 1 {
 			w.breach(everythingRuns, "%s has exited, and ran %d times", node.ID, len(w.runsOf(node)))
 		}
-		if needy, preempted := strings.CutPrefix(node.Reason, "its room was needed for "); preempted {
+		// Starts that overlap may wait for the same victim, whose reason names only one of them.
+		if needy, preempted := strings.CutPrefix(node.Reason, "its room was needed for "); preempted && w.chosen[node.ID] == 1 {
 			victims[needy]++
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -60,6 +59,8 @@ type world struct {
 	counts     map[string]int
 	transcript []string
 	broken     []string
+	// chosen counts the starts that have taken a node for their victim.
+	chosen map[elastic.NodeID]int
 }
 
 // host is a fake host with the faults that it has had.
@@ -131,6 +132,7 @@ type call struct {
 
 func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
 	w := &world{t: t, lab: lab, began: time.Now(), random: random, works: map[string]*work{}, calls: map[*call]bool{}, counts: map[string]int{}}
+	w.chosen = map[elastic.NodeID]int{}
 	w.ctx, w.callOff = context.WithCancel(context.Background())
 	dir := t.TempDir()
 	w.shipped, w.secretFile = filepath.Join(dir, "shipped"), filepath.Join(dir, "secret")
@@ -177,25 +179,31 @@ func (w *world) newMaster(user string) *master {
 	}
 	config := configOf(user, w.hostNames()...)
 	config.Placement = pick(w, sshpool.Pack, sshpool.Spread, sshpool.Ordered)
-	config.Logger = warningsTo(func(text string) {
-		w.say("%s warns: %s", m.name, text)
-		w.note(func() { m.warnings = append(m.warnings, text) })
-	})
+	config.Logger = slog.New(&listener{Handler: slog.DiscardHandler, world: w, master: m})
 	m.pool = sshpool.NewThrough(config, m.link)
 	return m
 }
 
-// warningsTo is a logger that passes on the text of each warning.
-func warningsTo(take func(string)) *slog.Logger {
-	return slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
-		Level: slog.LevelWarn,
-		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
-			if attr.Key == slog.MessageKey {
-				take(attr.Value.String())
-			}
-			return attr
-		},
-	}))
+// listener notes a master's warnings, and whom it preempts.
+type listener struct {
+	slog.Handler
+	world  *world
+	master *master
+}
+
+func (*listener) Enabled(context.Context, slog.Level) bool { return true }
+
+func (l *listener) Handle(_ context.Context, line slog.Record) error {
+	w, m := l.world, l.master
+	if id, ok := strings.CutPrefix(line.Message, "preempting "); ok {
+		w.say("%s preempts %s", m.name, id)
+		w.note(func() { w.chosen[elastic.NodeID(id)]++ })
+	}
+	if line.Level >= slog.LevelWarn {
+		w.say("%s warns: %s", m.name, line.Message)
+		w.note(func() { m.warnings = append(m.warnings, line.Message) })
+	}
+	return nil
 }
 
 func (w *world) hostNames() (names []string) {
