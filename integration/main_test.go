@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -32,6 +34,10 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 		return
+	}
+	if signal.Ignored(syscall.SIGHUP) {
+		// Under nohup, each pool would inherit that and ignore the hangups that tests send. A caught signal is not inherited.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	if poolBinary = os.Getenv(binaryVariable); poolBinary != "" {
 		os.Exit(m.Run())
