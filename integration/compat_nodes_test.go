@@ -173,11 +173,11 @@ func TestCompatReadsTheOthersLogsAndFiles(t *testing.T) {
 		assert.Equal(t, "begun\n", other.pool("logs", running))
 		assert.Equal(t, "42", copied(running, "result"))
 		assert.Empty(t, other.pool("logs", queued))
-		assert.Equal(t, "shipped", copied(queued, "input"))
 
 		l.write(l.path("go"), "", 0o644)
 		assert.Equal(t, "begun\ndone\n", following.end().stdout)
 		assert.Equal(t, "later\n", followingQueued.end().stdout)
+		assert.Equal(t, "shipped", copied(queued, "input"))
 		got := other.try("logs", running)
 		assert.Equal(t, "begun\ndone\n", got.stdout)
 		assert.Contains(t, got.stderr, "warning\n")
