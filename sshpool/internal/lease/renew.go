@@ -75,7 +75,7 @@ func (h *Holder) keepRenewing(ctx context.Context, r *renewal) {
 		if !wait.For(ctx, r.due, interval) {
 			return
 		}
-		err := h.renew(ctx, r.host)
+		err := h.renew(ctx, r)
 		if err == nil {
 			renewedAt = time.Now()
 		} else if !failing && ctx.Err() == nil {
@@ -85,8 +85,11 @@ func (h *Holder) keepRenewing(ctx context.Context, r *renewal) {
 	}
 }
 
-func (h *Holder) renew(ctx context.Context, host *fleet.Host) error {
-	args := h.holdArgs()
+func (h *Holder) renew(ctx context.Context, r *renewal) error {
+	host, args := r.host, h.holdArgs()
+	for _, node := range h.holdShown(r) {
+		args.Unshown = append(args.Unshown, node.Ref.Token)
+	}
 	if err := h.call(ctx, host, args); err != nil || args.Epoch == 0 {
 		return err
 	}

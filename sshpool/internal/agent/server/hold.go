@@ -22,12 +22,12 @@ func (s *server) hold(ctx context.Context, args wire.HoldArgs) (wire.HoldReply, 
 		group = s.ledger.Group(args.Owner, args.Worker)
 	}
 	if !args.Peek {
-		s.renew(ctx, args.Holder)
+		s.renew(ctx, args.Holder, args.Unshown)
 	}
 	return wire.HoldReply{Epoch: group.Epoch, Superseded: group.Outranks(args.Holder, args.Epoch)}, err
 }
 
-func (s *server) renew(ctx context.Context, holder string) {
+func (s *server) renew(ctx context.Context, holder string, unshown []string) {
 	renew := func(nodes []record.Node) {
 		for _, node := range nodes {
 			if node.Mine && node.Committed() && node.Holder == holder && node.Lease > 0 {
@@ -37,6 +37,9 @@ func (s *server) renew(ctx context.Context, holder string) {
 	}
 	view := s.ledger.Read()
 	renew(view.Claims)
+	for _, token := range unshown {
+		view.Missing = append(view.Missing, ledger.Missing{UID: s.sys.UID, Token: token})
+	}
 	if len(view.Missing) > 0 {
 		// One of them that does not answer must not delay the next renewal of the others.
 		s.work.Go(func() { renew(s.describeMissing(ctx, view)) })

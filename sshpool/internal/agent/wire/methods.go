@@ -133,6 +133,9 @@ type HoldArgs struct {
 	Epoch int64
 	// Peek only asks where the holder stands.
 	Peek bool
+	// Unshown are the tokens of the holder's nodes that the last snapshot lacked. All that the ledger
+	// had of them may have been deleted.
+	Unshown []string
 }
 
 // HoldReply tells a holder where it stands.
