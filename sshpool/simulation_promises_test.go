@@ -223,6 +223,22 @@ func (w *world) noteFirstSignal(p *fakehost.Process) {
 	})
 }
 
+// noteVictim allows for the limit in docs/sharing.md: until another account's victim has ended, its room counts twice.
+func (w *world) noteVictim(m *master, id elastic.NodeID) {
+	const longestEnd = time.Second
+	name, _, _ := strings.Cut(string(id), ":")
+	h := w.host(name)
+	w.note(func() {
+		w.chosen[id]++
+		h.preemptedAt[m.user] = time.Now()
+		for user, at := range h.preemptedAt {
+			if user != m.user && time.Since(at) < longestEnd {
+				w.besideAnother[id] = true
+			}
+		}
+	})
+}
+
 // mayLoseLease takes neither a paused supervisor nor a deleted claim for an excuse, alone.
 func (w *world) mayLoseLease(job *work, h *host, since time.Time) bool {
 	stalled := w.suffered(h, since, pausedNode) && w.suffered(h, since, cutLink, killedAgent, deletedFiles)
@@ -391,7 +407,7 @@ func (w *world) checkOutcomes(judge *master) {
 			w.breach(everythingRuns, "%s has exited, and ran %d times", node.ID, len(w.runsOf(node)))
 		}
 		// Starts that overlap may wait for the same victim, whose reason names only one of them.
-		if needy, preempted := strings.CutPrefix(node.Reason, "its room was needed for "); preempted && w.chosen[node.ID] == 1 {
+		if needy, preempted := strings.CutPrefix(node.Reason, "its room was needed for "); preempted && w.chosen[node.ID] == 1 && !w.besideAnother[node.ID] {
 			victims[needy]++
 		}
 	}

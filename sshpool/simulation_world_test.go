@@ -61,6 +61,8 @@ type world struct {
 	broken     []string
 	// chosen counts the starts that have taken a node for their victim.
 	chosen map[elastic.NodeID]int
+	// besideAnother has the victims that were chosen while another account's may still have been ending.
+	besideAnother map[elastic.NodeID]bool
 }
 
 // host is a fake host with the faults that it has had.
@@ -75,6 +77,8 @@ type host struct {
 	unclaimed map[string]bool
 	// leaseWasSound says, by folder, that nothing could explain a lost lease when a node got its first signal.
 	leaseWasSound map[string]bool
+	// preemptedAt is when each account last chose a victim.
+	preemptedAt map[string]time.Time
 }
 
 type mark struct {
@@ -132,7 +136,7 @@ type call struct {
 
 func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
 	w := &world{t: t, lab: lab, began: time.Now(), random: random, works: map[string]*work{}, calls: map[*call]bool{}, counts: map[string]int{}}
-	w.chosen = map[elastic.NodeID]int{}
+	w.chosen, w.besideAnother = map[elastic.NodeID]int{}, map[elastic.NodeID]bool{}
 	w.ctx, w.callOff = context.WithCancel(context.Background())
 	dir := t.TempDir()
 	w.shipped, w.secretFile = filepath.Join(dir, "shipped"), filepath.Join(dir, "secret")
@@ -143,7 +147,7 @@ func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
 	for _, name := range []string{"a", "b", "c"}[:1+random.IntN(3)] {
 		h := &host{
 			Host: lab.Add(name), had: map[string]time.Time{}, marks: map[string]*mark{"ann": {}, "bob": {}},
-			unclaimed: map[string]bool{}, leaseWasSound: map[string]bool{},
+			unclaimed: map[string]bool{}, leaseWasSound: map[string]bool{}, preemptedAt: map[string]time.Time{},
 		}
 		h.addBystanders()
 		w.hosts = append(w.hosts, h)
@@ -197,7 +201,7 @@ func (l *listener) Handle(_ context.Context, line slog.Record) error {
 	w, m := l.world, l.master
 	if id, ok := strings.CutPrefix(line.Message, "preempting "); ok {
 		w.say("%s preempts %s", m.name, id)
-		w.note(func() { w.chosen[elastic.NodeID(id)]++ })
+		w.noteVictim(m, elastic.NodeID(id))
 	}
 	if line.Level >= slog.LevelWarn {
 		w.say("%s warns: %s", m.name, line.Message)
