@@ -283,8 +283,18 @@ func (w *world) checkStartResult(job *work, began time.Time, nodes []elastic.Nod
 func (w *world) checkEnded(nodes []elastic.Node) {
 	for _, node := range nodes {
 		h := w.host(node.Host)
-		if slices.ContainsFunc(h.workers(), func(p *fakehost.Process) bool { return folderOf(p) == node.Workdir }) {
-			w.breach(nothingLeft, "%s is said to have ended, and still has a process", node.ID)
+		var unclaimed bool
+		w.note(func() { unclaimed = h.unclaimed[node.Workdir] })
+		untraceable := unclaimed && node.Cause == elastic.CauseLost && strings.Contains(node.Reason, "record was damaged or missing")
+		for _, p := range h.workers() {
+			switch {
+			case folderOf(p) != node.Workdir:
+			case untraceable:
+				w.count("orphans with no file left")
+				p.Signal(syscall.SIGKILL)
+			default:
+				w.breach(nothingLeft, "%s is said to have ended, and still has a process", node.ID)
+			}
 		}
 		if node.State == elastic.Exited && !node.Failed() && !w.finished(node) {
 			w.breach(neverSilentlyLess, "%s was cut short, and has not failed", node.ID)
@@ -351,8 +361,11 @@ func (w *world) checkListing(m *master, began time.Time, filter sshpool.Filter, 
 		if listed[node.ID] || !answered(node.host) {
 			continue
 		}
-		runs := slices.ContainsFunc(w.runsOf(node.Node), func(run execution) bool { return run.process.Alive() })
 		deleted := w.suffered(node.host, node.Started, deletedFiles)
+		// One that has only begun to run since was queued, and may have been missed for want of its claim.
+		runs := slices.ContainsFunc(w.runsOf(node.Node), func(run execution) bool {
+			return run.process.Alive() && (!deleted || run.began.Before(began))
+		})
 		// A deleted claim is written again, and is listed meanwhile, if its supervisor can act.
 		excused := deleted && w.suffered(node.host, node.Started, killedSupervisor, pausedNode, pausedAgent, badDisk)
 		switch {
