@@ -34,6 +34,7 @@ func (w *world) faults() []step {
 	return []step{
 		{"fault: cut link", 6, w.cutLink},
 		{"fault: silent link", 2, w.silenceLink},
+		{"fault: untrusted host key", 2, w.spoilKey},
 		{"fault: killed master", 3, w.killMaster},
 		{"fault: killed process", 5, func() { w.strike(w.kill) }},
 		{"fault: paused process", 3, w.pauseProcess},

@@ -23,14 +23,14 @@ import (
 	"github.com/pool/pool/sshpool/internal/fakehost"
 )
 
-// The promises of docs/guarantees.md. The sixth, that a host's key is verified, is kept below the
-// opener, where the simulation does not reach.
+// The promises of docs/guarantees.md.
 const (
 	neverTwice        = "never twice"
 	nothingLeft       = "nothing left behind"
 	neverAStranger    = "never a stranger"
 	nothingForgotten  = "nothing forgotten"
 	noGuessing        = "no guessing"
+	verifiedAlways    = "verified, always"
 	textStaysText     = "text stays text"
 	oneBadHost        = "one bad host costs only itself"
 	neverSilentlyLess = "never silently less"
@@ -336,7 +336,9 @@ func (w *world) acceptedBefore(moment time.Time) (nodes []*accepted) {
 }
 
 func (w *world) silentThroughout(m *master, h *host, began time.Time) (yes bool) {
-	w.note(func() { yes = !m.silentSince[h].IsZero() && !m.silentSince[h].After(began) })
+	w.note(func() {
+		yes = h.key.refusedSince(began) || (!m.silentSince[h].IsZero() && !m.silentSince[h].After(began))
+	})
 	return yes
 }
 
@@ -386,6 +388,7 @@ func (w *world) checkHostStatus(m *master, began time.Time, shown sshpool.HostSt
 		if slices.ContainsFunc(shown.Nodes, func(n elastic.Node) bool { return n.State != elastic.Unknown }) {
 			w.breach(noGuessing, "%s claims to know the nodes of the unreachable %s", m.name, h.Name)
 		}
+		w.checkKeyIsBlamed(m, h, began, shown.Reason)
 		return
 	}
 	if w.silentThroughout(m, h, began) {

@@ -48,6 +48,7 @@ type world struct {
 	callOff    context.CancelFunc
 	shipped    string
 	secretFile string
+	knownHosts string
 	pending    sync.WaitGroup
 
 	// mu guards the rest, and the notes in hosts, masters and works.
@@ -79,6 +80,7 @@ type host struct {
 	leaseWasSound map[string]bool
 	// preemptedAt is when each account last chose a victim.
 	preemptedAt map[string]time.Time
+	key         hostKey
 }
 
 type mark struct {
@@ -140,10 +142,11 @@ func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
 	w.ctx, w.callOff = context.WithCancel(context.Background())
 	dir := t.TempDir()
 	w.shipped, w.secretFile = filepath.Join(dir, "shipped"), filepath.Join(dir, "secret")
+	w.knownHosts = filepath.Join(dir, "known_hosts")
 	w.must(errors.Join(os.WriteFile(w.shipped, []byte("shipped"), 0o600), os.WriteFile(w.secretFile, []byte(secretText), 0o600)), "write")
 
 	lab.Programs["work"] = w.runWork
-	lab.OnStart, lab.OnSignal, lab.OnWrite = w.checkStart, w.checkSignal, w.checkWrite
+	lab.OnStart, lab.OnSignal, lab.OnWrite, lab.OnLogin = w.checkStart, w.checkSignal, w.checkWrite, w.checkLogin
 	for _, name := range []string{"a", "b", "c"}[:1+random.IntN(3)] {
 		h := &host{
 			Host: lab.Add(name), had: map[string]time.Time{}, marks: map[string]*mark{"ann": {}, "bob": {}},
@@ -151,6 +154,7 @@ func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
 		}
 		h.addBystanders()
 		w.hosts = append(w.hosts, h)
+		w.trust(h)
 	}
 	w.masters = []*master{w.newMaster("ann"), w.newMaster("ann"), w.newMaster("bob")}
 	return w
@@ -182,6 +186,7 @@ func (w *world) newMaster(user string) *master {
 		silentUntil: map[*host]time.Time{},
 	}
 	config := configOf(user, w.hostNames()...)
+	config.SSH.KnownHosts, config.SSH.Config = w.knownHosts, "none"
 	config.Placement = pick(w, sshpool.Pack, sshpool.Spread, sshpool.Ordered)
 	config.Logger = slog.New(&listener{Handler: slog.DiscardHandler, world: w, master: m})
 	m.pool = sshpool.NewThrough(config, m.link)
@@ -330,8 +335,13 @@ func (w *world) troubled(m *master, h *host, since time.Time) bool {
 }
 
 func (w *world) cutOff(m *master, h *host, since time.Time) (yes bool) {
-	w.note(func() { yes = m.killed || !m.silentSince[h].IsZero() || m.silentUntil[h].After(since) })
+	w.note(func() { yes = m.disconnected(h, since) || h.key.refusal != "" || h.key.trustedAt.After(since) })
 	return yes
+}
+
+// disconnected is called with the world's lock held.
+func (m *master) disconnected(h *host, since time.Time) bool {
+	return m.killed || !m.silentSince[h].IsZero() || m.silentUntil[h].After(since)
 }
 
 func describe(nodes []elastic.Node) string {

@@ -12,7 +12,8 @@
 //	})
 //
 // A host is found by the Name of the transport.Destination, and the account by its User: ann (the default),
-// bob or root. A Site needs a StateDir, and should declare its CPUs, memory and scratch.
+// bob or root. A Site needs a StateDir, and should declare its CPUs, memory and scratch. If the Destination has a
+// KnownHosts file, the real SSH client first checks the host's key against it.
 //
 // Workers are Go functions. sleep, true, false, echo and cat are there, and Lab.Programs takes more.
 // There is no shell, so a worker must do without the login shell. Terminals, tunnels, fetches,

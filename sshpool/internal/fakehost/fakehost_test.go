@@ -3,14 +3,19 @@
 package fakehost
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/ssh"
 	"golang.org/x/sys/unix"
 
 	"github.com/pool/pool/sshpool/internal/agent/disk"
+	"github.com/pool/pool/sshpool/internal/transport"
 )
 
 func TestAPowerCutKeepsOnlyWhatWasSyncedWithItsFolder(t *testing.T) {
@@ -53,5 +58,22 @@ func TestAPausedProcessStandsStillAndADeadOneHoldsNoLock(t *testing.T) {
 		time.AfterFunc(time.Hour, func() { other.Signal(unix.SIGCONT) })
 		assert.NoError(t, lock(other))
 		assert.Equal(t, time.Hour, time.Since(began))
+	})
+}
+
+func TestOnlyAMasterThatKnowsTheKeyLogsIn(t *testing.T) {
+	Run(t, func(t *testing.T, lab *Lab) {
+		host, link := lab.Add("a"), lab.NewLink()
+		var logins []ssh.PublicKey
+		lab.OnLogin = func(_ *Host, key ssh.PublicKey) { logins = append(logins, key) }
+		known := host.Key()
+		dest := transport.Destination{Name: "a", Config: "none", KnownHosts: filepath.Join(t.TempDir(), "known_hosts")}
+		require.NoError(t, os.WriteFile(dest.KnownHosts, append([]byte("a "), ssh.MarshalAuthorizedKey(known)...), 0o600))
+
+		require.NoError(t, link.logIn(t.Context(), dest))
+		host.ChangeKey()
+		require.ErrorContains(t, link.logIn(t.Context(), dest), "host key changed")
+		synctest.Wait()
+		assert.Equal(t, []ssh.PublicKey{known}, logins)
 	})
 }

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 )
 
 // What starting a process and syncing a file take. Other calls take no time.
@@ -40,6 +42,7 @@ type Host struct {
 	root      *inode
 	inodes    uint64
 	space     Space
+	key       ssh.Signer
 	// trap is called by the process that makes the trapAfter'th system call from now.
 	trap      func(*Process)
 	trapAfter int

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 )
 
 // Program is a worker. It returns its exit code, and must return soon after its process has died.
@@ -27,6 +29,8 @@ type Lab struct {
 	OnSignal func(from, to *Process, signal syscall.Signal)
 	// OnWrite is told of all that is written to a file.
 	OnWrite func(path string, data []byte)
+	// OnLogin is told of each master that goes on after a host has presented that key.
+	OnLogin func(host *Host, key ssh.PublicKey)
 
 	hosts   map[string]*Host
 	running sync.WaitGroup
@@ -49,6 +53,7 @@ func Run(t *testing.T, test func(t *testing.T, lab *Lab)) {
 			OnStart:  func(*Process) {},
 			OnSignal: func(_, _ *Process, _ syscall.Signal) {},
 			OnWrite:  func(string, []byte) {},
+			OnLogin:  func(*Host, ssh.PublicKey) {},
 			hosts:    map[string]*Host{},
 		}
 		t.Cleanup(func() {
@@ -70,6 +75,7 @@ func (l *Lab) Add(name string) *Host {
 	h.root.entries["var"].entries["tmp"] = newFolder(0, 3)
 	h.root.forget(func() bool { return true })
 	h.latency.Store(int64(defaultExecTime))
+	h.ChangeKey()
 	h.PowerOn()
 	l.hosts[name] = h
 	return h

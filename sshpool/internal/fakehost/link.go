@@ -24,7 +24,8 @@ const (
 
 // Link is one master's way to the lab's hosts. It is a remote.Opener.
 type Link struct {
-	lab *Lab
+	lab    *Lab
+	dialer *transport.Dialer
 
 	mu       sync.Mutex
 	dropped  bool
@@ -35,7 +36,13 @@ type Link struct {
 
 // NewLink reaches every host.
 func (l *Lab) NewLink() *Link {
-	return &Link{lab: l, silent: map[*Host]bool{}, sessions: map[*conn]*Host{}, logins: map[*Host]int{}}
+	return &Link{
+		lab:      l,
+		dialer:   transport.NewDialer(transport.Options{Dial: l.dialSSHD}),
+		silent:   map[*Host]bool{},
+		sessions: map[*conn]*Host{},
+		logins:   map[*Host]int{},
+	}
 }
 
 // Open starts an agent.
@@ -47,6 +54,9 @@ func (l *Link) Open(ctx context.Context, opening remote.Opening) (transport.Stre
 	}
 	if !wait.Pause(ctx, loginTime) {
 		return nil, ctx.Err()
+	}
+	if err := l.logIn(ctx, opening.Destination); err != nil {
+		return nil, err
 	}
 	opening.LoggedIn()
 

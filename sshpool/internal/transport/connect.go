@@ -30,6 +30,8 @@ func (d *Dialer) connect(ctx context.Context, r *route, talk func(context.Contex
 			err = w.run("/bin/sh", tokens{settings: r.settings}.expand(jumpCommand(d.systemSSH(), r.via, detached)))
 		case r.proxyCommand != "":
 			err = w.run(cmp.Or(os.Getenv("SHELL"), "/bin/sh"), r.proxyCommand)
+		case d.dial != nil:
+			w.ReadWriteCloser, err = d.dial(r.address())
 		default:
 			w.ReadWriteCloser, err = dialTCP(ctx, r)
 		}

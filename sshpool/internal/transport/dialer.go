@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"sync"
 )
@@ -9,6 +10,7 @@ import (
 // Dialer opens streams to hosts. It is safe for concurrent use, and paces the logins itself.
 type Dialer struct {
 	log      *slog.Logger
+	dial     func(address string) (io.ReadWriteCloser, error)
 	resolver *resolver
 	known    knownHosts
 	keys     keyring
@@ -26,7 +28,7 @@ type Dialer struct {
 
 // NewDialer returns a Dialer. It reads no file until it dials.
 func NewDialer(options Options) *Dialer {
-	d := &Dialer{log: options.Logger, turns: newTurns()}
+	d := &Dialer{log: options.Logger, dial: options.Dial, turns: newTurns()}
 	if d.log == nil {
 		d.log = slog.New(slog.DiscardHandler)
 	}

@@ -31,6 +31,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Passphrase unlocks an encrypted key file. When it is nil such keys are passed over.
 	Passphrase func(keyFile string) ([]byte, error)
+	// Dial, unless nil, takes the place of TCP, so that the simulation can have host keys.
+	Dial func(address string) (io.ReadWriteCloser, error)
 }
 
 // Stream is a command running on a host: Read is its stdout, and Write its stdin.
