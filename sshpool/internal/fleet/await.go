@@ -56,28 +56,20 @@ type waiter struct {
 	turns []string
 }
 
-type awaitReply struct {
-	node record.Node
-	err  error
-}
-
 func (w *waiter) run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	defer cancel()
 
-	replies := make(chan awaitReply, 1)
+	replies := make(chan Found, 1)
 	var asked string
 	var changed <-chan struct{}
 	for len(w.pending) > 0 {
 		if asked == "" {
 			asked = w.nextTurn()
-			args := wire.AwaitArgs{Ref: wire.Ref{Token: asked}, Until: w.until}
-			calls.Go(func() {
-				node, err := remote.Persist(ctx, w.host.Host, wire.Await, args, wire.Poll, w.outage)
-				replies <- awaitReply{node, err}
-			})
+			one := []Handle{{w.host, wire.Ref{Token: asked}}}
+			calls.Go(func() { replies <- findThrough(ctx, one, w.until, w.outage)[0] })
 		}
 		if changed == nil {
 			changed = w.host.NextChange()
@@ -105,14 +97,14 @@ func (w *waiter) nextTurn() string {
 	}
 }
 
-func (w *waiter) take(token string, reply awaitReply) {
+func (w *waiter) take(token string, reply Found) {
 	switch {
-	case reply.err != nil && !remote.IsAnswer(reply.err):
+	case reply.Err != nil && !remote.IsAnswer(reply.Err):
 		for token := range w.pending {
-			w.report(token, record.Node{}, reply.err)
+			w.report(token, record.Node{}, reply.Err)
 		}
-	case reply.err != nil || w.reached(&reply.node):
-		w.report(token, reply.node, reply.err)
+	case reply.Err != nil || w.reached(&reply.Node.Node):
+		w.report(token, reply.Node.Node, reply.Err)
 	}
 }
 

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -57,14 +58,19 @@ type Found struct {
 // Find returns each node as it is once all have reached a point in their lives, or after
 // wire.Poll. It makes one call to each host.
 func Find(ctx context.Context, handles []Handle, until wire.Until) []Found {
+	return findThrough(ctx, handles, until, 0)
+}
+
+// findThrough is Find through an outage of up to the given length.
+func findThrough(ctx context.Context, handles []Handle, until wire.Until, outage time.Duration) []Found {
 	found := make([]Found, len(handles))
 	Each(ByHost(handles), func(_ int, share *HostShare) error {
-		host, args := share.Host, wire.AwaitAllArgs{Refs: share.Refs, Until: until}
+		host, args := share.Host, wire.AwaitArgs{Refs: share.Refs, Until: until}
 		takes := remote.TimeFor(len(args.Refs))
 		if until != wire.Now {
 			takes += wire.Poll
 		}
-		results, err := remote.Call(ctx, host.Host, wire.AwaitAll, args, takes)
+		results, err := remote.Persist(ctx, host.Host, wire.Await, args, takes, outage)
 		if err == nil && len(results) != len(args.Refs) {
 			err = host.errorOf(errNonsense)
 		}

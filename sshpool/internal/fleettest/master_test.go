@@ -23,9 +23,9 @@ func TestEveryCallIsCountedOnce(t *testing.T) {
 			_, err := remote.Once(t.Context(), host, wire.History, false, 0)
 			require.NoError(t, err)
 		}
-		_, err := remote.Once(t.Context(), host, wire.AwaitAll, wire.AwaitAllArgs{}, 0)
+		_, err := remote.Once(t.Context(), host, wire.Await, wire.AwaitArgs{}, 0)
 		require.NoError(t, err)
-		assert.Equal(t, map[string]int{"history": 3, "await-all": 1}, m.Calls())
+		assert.Equal(t, map[string]int{"history": 3, "await": 1}, m.Calls())
 		assert.Empty(t, m.Calls())
 	})
 }

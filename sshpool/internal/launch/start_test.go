@@ -196,7 +196,7 @@ func TestAQueuedStartThatFailsMidwayNamesWhatRanThoughItsRecordIsGone(t *testing
 		a.SetExecTime(time.Second)
 		m.OnCall(a, "commit", func() { time.AfterFunc(2500*time.Millisecond, func() { a.SetSpace(fakehost.Full) }) })
 		m.OnCall(a, "abort", func() { a.SetSpace(fakehost.Roomy) })
-		m.OnCall(a, "await-all", func() { a.Delete(fleettest.Ledger) })
+		m.OnCall(a, "await", func() { a.Delete(fleettest.Ledger) })
 		_, err := m.Launcher.Start(t.Context(), m.Request(fleettest.Worker("true"), nodes))
 		assert.Contains(t, lab.Runs(), "a0")
 		assert.Regexp(t, `no space left.*\(rank 0\).* had begun to run, so it is not tried again`, err)

@@ -98,9 +98,9 @@ func TestPersistRidesOutAnOutageOnlyAsLongAsItIsToldTo(t *testing.T) {
 
 func TestPersistTakesTheAgentsOwnErrorAsFinal(t *testing.T) {
 	onOneHost(t, func(t *testing.T, m *fleettest.Master, host *remote.Host, _ *fakehost.Host) {
-		_, err := remote.Persist(t.Context(), host, wire.Await, wire.AwaitArgs{Ref: wire.Ref{PID: 77}}, 0, remote.Forever)
+		_, err := remote.Persist(t.Context(), host, wire.Read, wire.ReadArgs{Ref: wire.Ref{PID: 77}}, 0, remote.Forever)
 		assert.EqualError(t, err, "a: pid 77 is not a node")
-		assert.Equal(t, map[string]int{"await": 1}, m.Calls())
+		assert.Equal(t, map[string]int{"read": 1}, m.Calls())
 	})
 }
 

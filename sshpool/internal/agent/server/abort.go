@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -28,11 +27,14 @@ func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartRepl
 	deadline := time.Now().Add(wire.Poll)
 	var found stopping
 	end := func(nodes []record.Node) {
-		// A master that has adopted a node may have given it work already.
-		nodes = slices.DeleteFunc(nodes, func(n record.Node) bool { return args.Holder != "" && n.Holder != args.Holder })
-		more := stopping{nodes: nodes, failures: make([]error, len(nodes))}
-		s.orderEnds(context.WithoutCancel(ctx), more, control.Ending{Cause: record.CauseStart, Reason: "its start was called off", Grace: abortGrace})
-		found.nodes, found.failures = append(found.nodes, more.nodes...), append(found.failures, more.failures...)
+		before := len(found)
+		for _, node := range nodes {
+			// A master that has adopted a node may have given it work already.
+			if args.Holder == "" || node.Holder == args.Holder {
+				found = append(found, wire.Result{Node: node})
+			}
+		}
+		s.orderEnds(context.WithoutCancel(ctx), found[before:], control.Ending{Cause: record.CauseStart, Reason: "its start was called off", Grace: abortGrace})
 	}
 
 	var unclaimed []string

@@ -140,8 +140,8 @@ func TestATokenThatIsAPathIsRefused(t *testing.T) {
 		_, err := try(c, wire.Commit, startOf(wanted))
 		require.ErrorContains(t, err, "a reservation needs a token")
 		assert.NotEmpty(t, call(c, wire.Commit, commitOf(wanted)).Refusal)
-		_, err = try(c, wire.Await, wire.AwaitArgs{Ref: wire.Ref{Token: wanted.Claims[0].Token}})
-		assert.True(t, wire.HasCode(err, wire.NoNode), err)
+		found := call(c, wire.Await, wire.AwaitArgs{Refs: []wire.Ref{{Token: wanted.Claims[0].Token}}})
+		assert.Equal(t, wire.NoNode, found[0].Failure.Code)
 	})
 }
 

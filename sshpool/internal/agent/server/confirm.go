@@ -32,7 +32,9 @@ func (s *server) confirm(ctx context.Context, args wire.ConfirmArgs) (wire.None,
 func (s *server) confirmMember(ctx context.Context, node record.Node) (err error) {
 	if node.End == nil && s.linkTo(node.Claim).Confirm(ctx) != nil {
 		// It may have ended just now, which is its right.
-		if node, err = s.awaitBriefly(ctx, wire.Ref{Token: node.Token}, wire.Ended); err != nil {
+		ctx, cancel := context.WithTimeout(ctx, wire.Poll)
+		defer cancel()
+		if node, err = s.awaitNode(ctx, wire.Ref{Token: node.Token}, wire.Ended); err != nil {
 			return err
 		}
 		if node.End == nil {

@@ -140,7 +140,7 @@ func TestAPowerCutBringsBackNoSecretOfANodeThatWasCleaned(t *testing.T) {
 		c.host.Delete(fleettest.Ledger + "/claims")
 		c.host.PowerCut(func() bool { return true })
 		c = c.another()
-		require.NotNil(t, call(c, wire.Await, wire.AwaitArgs{Ref: wire.Ref{Token: node.Token}}).End)
+		require.NotNil(t, call(c, wire.Await, wire.AwaitArgs{Refs: []wire.Ref{{Token: node.Token}}})[0].Node.End)
 		require.Empty(t, call(c, wire.Clean, wire.CleanArgs{Owner: "tester"}).Failure)
 		// A start syncs the folder of the records, and so the removal of the first.
 		c.start(reservation(1))

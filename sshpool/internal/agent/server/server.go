@@ -111,7 +111,6 @@ func (s *server) handlers() map[string]handler {
 	answer(all, wire.Abort, s.abort)
 	answer(all, wire.Missing, s.missing)
 	answer(all, wire.Await, s.await)
-	answer(all, wire.AwaitAll, s.awaitAll)
 	answer(all, wire.Stop, s.stop)
 	answer(all, wire.Read, s.read)
 	answer(all, wire.Tail, s.tail)

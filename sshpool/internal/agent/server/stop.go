@@ -18,11 +18,8 @@ import (
 
 var errSuperseded = &wire.Error{Code: wire.Superseded, Text: "another master has adopted these nodes"}
 
-// stopping is the nodes of one call, each with the reason why it cannot be stopped, or nil.
-type stopping struct {
-	nodes    []record.Node
-	failures []error
-}
+// stopping is the nodes of one call.
+type stopping []wire.Result
 
 func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, error) {
 	s.changing.Add(1)
@@ -30,13 +27,15 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 	// The order to stop is carried out even if the connection is lost meanwhile.
 	lasting := context.WithoutCancel(ctx)
 	deadline := time.Now().Add(wire.Poll)
-	found := s.findAll(lasting, args.Refs)
-	for i, node := range found.nodes {
+	found := make(stopping, len(args.Refs))
+	each(len(found), 64, func(i int) {
+		node, err := s.find(lasting, args.Refs[i])
 		foreign := node.Owner != args.Owner || node.Worker != args.Worker || node.Attached
-		if found.live(i) && args.Worker != "" && foreign {
-			found.failures[i] = fmt.Errorf("node %d is not this factory's: it runs %s for %s", node.Process.PID, node.Worker, node.Owner)
+		if err == nil && node.End == nil && args.Worker != "" && foreign {
+			err = fmt.Errorf("node %d is not this factory's: it runs %s for %s", node.Process.PID, node.Worker, node.Owner)
 		}
-	}
+		found[i] = wire.Result{Node: node, Failure: wire.ErrorOf(err)}
+	})
 	order := func() error {
 		if args.Holder != "" && s.ledger.Group(args.Owner, args.Worker).Outranks(args.Holder, args.Epoch) {
 			return errSuperseded
@@ -57,58 +56,48 @@ func (s *server) stop(ctx context.Context, args wire.StopArgs) (wire.StopReply, 
 	return s.awaitEnds(ctx, found, deadline), nil
 }
 
-func (s *server) findAll(ctx context.Context, refs []wire.Ref) stopping {
-	found := stopping{nodes: make([]record.Node, len(refs)), failures: make([]error, len(refs))}
-	each(len(refs), 64, func(i int) { found.nodes[i], found.failures[i] = s.find(ctx, refs[i]) })
-	return found
+// live leaves out the nodes that have ended, and those that cannot be stopped.
+func (f stopping) live() (live []*wire.Result) {
+	for i := range f {
+		if f[i].Failure == nil && f[i].Node.End == nil {
+			live = append(live, &f[i])
+		}
+	}
+	return live
 }
-
-func (f stopping) live(i int) bool { return f.failures[i] == nil && f.nodes[i].End == nil }
 
 // anyRunsOn reports whether an order would end a node that is not ending already.
 func (f stopping) anyRunsOn() bool {
-	for i, node := range f.nodes {
-		if f.live(i) && node.Status.State != record.StateStopping {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(f.live(), func(r *wire.Result) bool { return r.Node.Status.State != record.StateStopping })
 }
 
 func (s *server) orderEnds(ctx context.Context, found stopping, ending control.Ending) {
 	// Queued nodes hear of it first, or they would take the room that the others leave. The last
 	// goes first, so that none wakes to find the one before it gone.
-	var queued, others []int
-	for i, node := range found.nodes {
-		if found.live(i) && node.Phase == record.Queued {
-			queued = append(queued, i)
-		} else if found.live(i) {
-			others = append(others, i)
+	var queued, others []*wire.Result
+	for _, result := range found.live() {
+		if result.Node.Phase == record.Queued {
+			queued = append(queued, result)
+		} else {
+			others = append(others, result)
 		}
 	}
-	slices.SortFunc(queued, func(a, b int) int { return cmp.Compare(found.nodes[b].Since, found.nodes[a].Since) })
-	for _, group := range [][]int{queued, others} {
-		each(len(group), 64, func(at int) {
-			i := group[at]
-			found.failures[i] = s.orderEnd(ctx, found.nodes[i], ending)
-		})
+	slices.SortFunc(queued, func(a, b *wire.Result) int { return cmp.Compare(b.Node.Since, a.Node.Since) })
+	for _, group := range [][]*wire.Result{queued, others} {
+		each(len(group), 64, func(i int) { group[i].Failure = wire.ErrorOf(s.orderEnd(ctx, group[i].Node, ending)) })
 	}
 }
 
 func (s *server) awaitEnds(ctx context.Context, found stopping, deadline time.Time) wire.StopReply {
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	reply := wire.StopReply{Results: make([]wire.StopResult, len(found.nodes))}
-	for i, err := range found.failures {
-		result := &reply.Results[i]
-		result.Node = found.nodes[i]
-		if err == nil {
-			result.Node, err = s.awaitNode(limited, wire.Ref{Token: result.Node.Token}, wire.Ended)
+	for i := range found {
+		if found[i].Failure == nil {
+			node, err := s.awaitNode(limited, wire.Ref{Token: found[i].Node.Token}, wire.Ended)
+			found[i] = wire.Result{Node: node, Failure: wire.ErrorOf(err)}
 		}
-		result.Failure = wire.ErrorOf(err)
 	}
-	reply.Snapshot = s.snapshot(ctx)
-	return reply
+	return wire.StopReply{Results: found, Snapshot: s.snapshot(ctx)}
 }
 
 // orderEnd signals nothing but a supervisor whose pid and start time are in the ledger.

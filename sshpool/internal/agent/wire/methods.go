@@ -58,12 +58,10 @@ const (
 	Put Method[[]Blob, None] = "put"
 )
 
-// The calls about one node. Those that wait do so for Poll at most.
+// The calls about nodes. Those that wait do so for Poll at most.
 const (
-	// Await waits for a node to reach a point in its life, and returns it as it then is.
-	Await Method[AwaitArgs, record.Node] = "await"
-	// AwaitAll is Await for many nodes. It has a result for each ref.
-	AwaitAll Method[AwaitAllArgs, []AwaitResult] = "await-all"
+	// Await waits for nodes to reach a point in their lives, and has a result for each.
+	Await Method[AwaitArgs, []Result] = "await"
 	// Stop asks nodes to end, and waits for that.
 	Stop Method[StopArgs, StopReply] = "stop"
 	// Read returns a piece of a node's log.
@@ -217,20 +215,14 @@ const (
 	Ended
 )
 
-// AwaitArgs names a node and what to wait for.
+// AwaitArgs names nodes and what to wait for.
 type AwaitArgs struct {
-	Ref   Ref
-	Until Until
-}
-
-// AwaitAllArgs names nodes and what to wait for.
-type AwaitAllArgs struct {
 	Refs  []Ref
 	Until Until
 }
 
-// AwaitResult is a node as it now is, or why it cannot be found.
-type AwaitResult struct {
+// Result is a node as it now is, or why it cannot be found or stopped.
+type Result struct {
 	Node    record.Node
 	Failure *Error
 }
@@ -254,14 +246,8 @@ type StopArgs struct {
 
 // StopReply has a result for each ref.
 type StopReply struct {
-	Results  []StopResult
+	Results  []Result
 	Snapshot Snapshot
-}
-
-// StopResult is a node as it now is, or why it cannot be stopped.
-type StopResult struct {
-	Node    record.Node
-	Failure *Error
 }
 
 // InputArgs is stdin from an offset on, so that a repeat doubles nothing.
