@@ -10,14 +10,6 @@ import (
 	"github.com/pool/pool/elastic"
 )
 
-// alsoError keeps an error's text and kinds, and gives it one more kind.
-type alsoError struct {
-	error
-	kind error
-}
-
-func (e alsoError) Unwrap() []error { return []error{e.error, e.kind} }
-
 // workerFor is the worker of one node. Its error tells a fault of the request, which concerns one
 // task, from a fault of the worker, which concerns them all.
 func (f *Factory) workerFor(ctx context.Context, req elastic.Request) (deploy.Worker, error) {

@@ -111,10 +111,13 @@ func (p *Pool) Owner() string { return p.fleet.Owner }
 // ErrNoNode means that a host knows no node by that id, live or ended.
 var ErrNoNode = errors.New("no such node")
 
-// noNodeError keeps the host's words, and is an ErrNoNode.
-type noNodeError struct{ error }
+// alsoError keeps an error's text and kinds, and gives it one more kind.
+type alsoError struct {
+	error
+	kind error
+}
 
-func (e noNodeError) Unwrap() []error { return []error{e.error, ErrNoNode} }
+func (e alsoError) Unwrap() []error { return []error{e.error, e.kind} }
 
 // public gives the errors from below the kinds that this package exports.
 func public(err error) error {
@@ -122,7 +125,7 @@ func public(err error) error {
 		return mistake("%v", input)
 	}
 	if wire.HasCode(err, wire.NoNode) {
-		return noNodeError{err}
+		return alsoError{err, ErrNoNode}
 	}
 	return err
 }

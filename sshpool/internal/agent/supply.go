@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
 const prebuildAdvice = "prebuild it with `go run github.com/pool/pool/cmd/pool-agents DIR`, and embed that folder as Config.Agents"
@@ -129,9 +131,7 @@ func lockFolder(ctx context.Context, path string) (unlock func(), err error) {
 		return nil, err
 	}
 	for errors.Is(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		select {
-		case <-time.After(50 * time.Millisecond):
-		case <-ctx.Done():
+		if !wait.Pause(ctx, 50*time.Millisecond) {
 			return nil, errors.Join(ctx.Err(), dir.Close())
 		}
 	}

@@ -25,7 +25,7 @@ func (k kernel) Uptime() time.Duration {
 }
 
 func (p *Process) stat() proc.Stat {
-	stat := proc.Stat{Process: p.Process, Name: p.Args[0], State: 'S', Parent: 1, Threads: 1, TreeID: p.treeID}
+	stat := proc.Stat{Process: p.Process, State: 'S', Parent: 1, Threads: 1, TreeID: p.treeID}
 	if p.parent != nil {
 		stat.Parent = p.parent.PID
 	}

@@ -53,7 +53,7 @@ func (s *start) newAttempt(shares []placement.Share) *attempt {
 		for i := range p.claims {
 			p.claims[i].Token = fleet.NewToken()
 		}
-		for i, grant := range share.Grants() {
+		for i, grant := range share.Grants {
 			planned := record.Node{Claim: p.claims[i], UID: p.shot.UID}
 			planned.Phase, planned.Grant = record.Reserved, grant
 			s.planned[host] = append(s.planned[host], planned)

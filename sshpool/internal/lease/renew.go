@@ -33,12 +33,7 @@ type heldNode struct {
 	seenAt time.Time
 }
 
-func (r *renewal) renewNow() {
-	select {
-	case r.due <- struct{}{}:
-	default:
-	}
-}
+func (r *renewal) renewNow() { wait.Wake(r.due) }
 
 // renewalOn returns the host's renewal, made if need be, and frequent enough for the lease.
 // It needs the lock.

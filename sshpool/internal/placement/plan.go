@@ -21,16 +21,14 @@ type Share struct {
 	Count int
 	// Victims are the preemptible nodes that must end first.
 	Victims []record.Node
+	// Grants are what the nodes are expected to get. Those that will be queued have none.
+	Grants []record.Grant
 
-	room   *admit.Room
-	grants []record.Grant
+	room *admit.Room
 }
 
-// Grants are what the nodes are expected to get. Those that will be queued have none.
-func (s Share) Grants() []record.Grant { return s.grants }
-
 // Queues reports whether some of the nodes will wait.
-func (s Share) Queues() bool { return s.Count > len(s.grants) }
+func (s Share) Queues() bool { return s.Count > len(s.Grants) }
 
 // Plan places all of the demand's nodes, or returns nil.
 func Plan(hosts []Host, demand *Demand) []Share { return plan(hosts, demand, false) }
@@ -137,7 +135,7 @@ func (p *planner) take(host int) {
 	grant, _ := share.room.Offer(p.demand.WantOn(p.hosts[host].Entry), p.tenant(host), p.among)
 	share.room.Take(grant, p.tenant(host))
 	share.Count++
-	share.grants = append(share.grants, grant)
+	share.Grants = append(share.Grants, grant)
 	p.nodes++
 	p.cpu += grant.CPU
 	p.gpu += len(grant.GPUs)

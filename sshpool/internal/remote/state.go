@@ -2,8 +2,6 @@ package remote
 
 import (
 	"errors"
-	"reflect"
-	"slices"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/admit"
@@ -60,17 +58,5 @@ func (e *Events) Announce() {
 
 // changedSince is what Events.Changed stands for.
 func (s State) changedSince(before State) bool {
-	return s.Connected != before.Connected || s.Down() != before.Down() || !sameLedger(s.Snapshot, before.Snapshot)
-}
-
-// sameLedger leaves aside the readings, such as the load, which differ at every look.
-func sameLedger(a, b *wire.Snapshot) bool {
-	if a == b || a == nil || b == nil {
-		return a == b
-	}
-	return a.Trouble == b.Trouble &&
-		a.Unwritable == b.Unwritable &&
-		slices.Equal(a.Abandoned, b.Abandoned) &&
-		reflect.DeepEqual(a.Mark, b.Mark) &&
-		reflect.DeepEqual(a.Claims, b.Claims)
+	return s.Connected != before.Connected || s.Down() != before.Down() || !s.Snapshot.SameLedger(before.Snapshot)
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
 // attempt is one try at a login. Its clock runs only once it has its turn.
@@ -29,6 +31,7 @@ const (
 
 // attempt runs try in its turn and under the route's timeout, again if the server was too busy.
 func (d *Dialer) attempt(ctx context.Context, r *route, try func(context.Context, *attempt) error) error {
+	delays := wait.Backoff{First: turnedAwayWait, Most: time.Second}
 	for retries := 0; ; retries++ {
 		t, err := d.turns.take(ctx, r)
 		if err != nil {
@@ -38,10 +41,8 @@ func (d *Dialer) attempt(ctx context.Context, r *route, try func(context.Context
 		if err == nil || !asError(StepConnect, err).turnedAway || retries == turnedAwayRetries {
 			return err
 		}
-		wait := turnedAwayWait << retries
-		select {
-		case <-time.After(wait/2 + rand.N(wait)):
-		case <-ctx.Done():
+		delay := delays.Next()
+		if !wait.Pause(ctx, delay/2+rand.N(delay)) {
 			return context.Cause(ctx)
 		}
 	}

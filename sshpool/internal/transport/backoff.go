@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
 // The wait doubles with each refusal, which keeps under fail2ban's default of five failures in ten minutes.
@@ -20,7 +22,7 @@ type backoff struct {
 
 type refusal struct {
 	err   *Error
-	wait  time.Duration
+	waits wait.Backoff
 	until time.Time
 	// files were the known_hosts and key files at the time. When they change, so may the answer.
 	files []stamp
@@ -36,8 +38,8 @@ func (b *backoff) try(r *route, login func() error) error {
 		last = b.refusals[id()]
 	}
 	b.mu.Unlock()
-	if !slices.Equal(last.files, files) {
-		last = refusal{}
+	if last.err == nil || !slices.Equal(last.files, files) {
+		last = refusal{waits: wait.Backoff{First: firstBackoff, Most: maxBackoff}, files: files}
 	}
 	if time.Now().Before(last.until) {
 		return last.err
@@ -56,8 +58,8 @@ func (b *backoff) try(r *route, login func() error) error {
 		if b.refusals == nil {
 			b.refusals = map[string]refusal{}
 		}
-		wait := min(max(2*last.wait, firstBackoff), maxBackoff)
-		b.refusals[id()] = refusal{err: e, wait: wait, until: time.Now().Add(wait), files: files}
+		last.err, last.until = e, time.Now().Add(last.waits.Next())
+		b.refusals[id()] = last
 	}
 	return err
 }

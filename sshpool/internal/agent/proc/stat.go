@@ -21,7 +21,6 @@ const Tick = 10 * time.Millisecond
 // Stat is one process.
 type Stat struct {
 	record.Process
-	Name    string
 	State   byte
 	Parent  int
 	Threads int
@@ -46,9 +45,9 @@ func (table) Stat(pid int) (Stat, error) {
 
 func parseStat(pid int, line []byte) (Stat, error) {
 	// The name is the process's to choose, parentheses and spaces too.
-	from, to := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
-	fields := strings.Fields(string(line[to+1:]))
-	if from < 0 || to < from || len(fields) < 22 {
+	nameEnd := bytes.LastIndexByte(line, ')')
+	fields := strings.Fields(string(line[nameEnd+1:]))
+	if nameEnd < 0 || len(fields) < 22 {
 		return Stat{}, fmt.Errorf("/proc/%d/stat makes no sense", pid)
 	}
 	// field takes the numbers of proc(5).
@@ -57,8 +56,10 @@ func parseStat(pid int, line []byte) (Stat, error) {
 		return value
 	}
 	return Stat{
-		Process: record.Process{PID: pid, Start: uint64(field(22))},
-		Name:    string(line[from+1 : to]), State: fields[0][0], Parent: int(field(4)), Threads: int(field(20)),
+		Process:  record.Process{PID: pid, Start: uint64(field(22))},
+		State:    fields[0][0],
+		Parent:   int(field(4)),
+		Threads:  int(field(20)),
 		CPU:      time.Duration(field(14)+field(15)+field(16)+field(17)) * Tick,
 		Resident: field(24) * int64(os.Getpagesize()),
 	}, nil

@@ -70,7 +70,7 @@ func (s *stdio) connectTerminal(child *Child) error {
 	}
 	s.ours = append(s.ours, master)
 	var number int
-	err = control(master, func(fd int) (err error) {
+	err = WithDescriptor(master, func(fd int) (err error) {
 		number, err = unix.IoctlGetInt(fd, unix.TIOCGPTN)
 		return errors.Join(err, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
 	})
@@ -84,15 +84,15 @@ func (s *stdio) connectTerminal(child *Child) error {
 	s.theirs = [3]*os.File{slave, slave, slave}
 	child.Stdin, child.Stdout = keyboard{master}, &output{file: master}
 	child.Resize = func(size wire.Terminal) error {
-		return control(master, func(fd int) error {
+		return WithDescriptor(master, func(fd int) error {
 			return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: uint16(size.Rows), Col: uint16(size.Columns)})
 		})
 	}
 	return syscall.SetNonblock(int(slave.Fd()), false)
 }
 
-// control reaches the descriptor without File.Fd, which would end the file's deadlines.
-func control(file *os.File, do func(fd int) error) error {
+// WithDescriptor does without File.Fd, which would end the deadlines of the file or socket.
+func WithDescriptor(file syscall.Conn, do func(fd int) error) error {
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (o *output) Read(p []byte) (int, error) {
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}
-	err = control(o.file, func(fd int) (err error) {
+	err = WithDescriptor(o.file, func(fd int) (err error) {
 		n, err = unix.Read(fd, p)
 		return err
 	})

@@ -4,7 +4,6 @@ package server
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
@@ -43,14 +42,10 @@ func (s *server) pushChanges(ctx context.Context, stream *wire.Codec, sent wire.
 		changed = watcher.Next()
 		next := s.snapshot(ctx)
 		// Another call's snapshot may have shown the master something that has passed since.
-		known := next.Seq == sent.Seq+1 && sameNodes(next, sent)
+		known := next.Seq == sent.Seq+1 && next.SameLedger(&sent)
 		sent = next
 		if !known && stream.Reply(next) != nil {
 			return
 		}
 	}
-}
-
-func sameNodes(a, b wire.Snapshot) bool {
-	return a.Trouble == b.Trouble && a.Unwritable == b.Unwritable && reflect.DeepEqual(a.Mark, b.Mark) && reflect.DeepEqual(a.Claims, b.Claims)
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
@@ -33,19 +34,19 @@ func (network) Listen(network, address string) (net.Listener, error) {
 func (network) Dial(network, address string) (net.Conn, error) { return net.Dial(network, address) }
 
 func (network) Peer(conn net.Conn) (pid, uid int) {
-	pid, uid = -1, -1
 	socket, ok := conn.(*net.UnixConn)
 	if !ok {
-		return pid, uid
+		return -1, -1
 	}
-	if raw, err := socket.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-				pid, uid = int(peer.Pid), int(peer.Uid)
-			}
-		})
+	var peer *unix.Ucred
+	err := proc.WithDescriptor(socket, func(fd int) (err error) {
+		peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		return err
+	})
+	if err != nil {
+		return -1, -1
 	}
-	return pid, uid
+	return int(peer.Pid), int(peer.Uid)
 }
 
 func (network) Listeners() (addresses []string) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/proc"
 )
 
 // shortestOutage is longer than an agent that works takes to ask for the next call.
@@ -50,7 +52,11 @@ func givenUp(call net.Conn, madeBefore time.Time) bool {
 	if !ok || madeBefore.IsZero() {
 		return false
 	}
-	info, err := tcpInfo(tcp)
+	var info *unix.TCPInfo
+	err := proc.WithDescriptor(tcp, func(fd int) (err error) {
+		info, err = unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+		return err
+	})
 	if err != nil {
 		return false
 	}
@@ -60,15 +66,6 @@ func givenUp(call net.Conn, madeBefore time.Time) bool {
 		return false
 	}
 	return info.State == unix.BPF_TCP_CLOSE || clientHasClosed(tcp)
-}
-
-func tcpInfo(conn *net.TCPConn) (info *unix.TCPInfo, err error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	failure := raw.Control(func(fd uintptr) { info, err = unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO) })
-	return info, errors.Join(failure, err)
 }
 
 // clientHasClosed tells a client that has gone from one that has only finished writing and waits

@@ -1,6 +1,11 @@
 package wire
 
-import "github.com/pool/pool/sshpool/internal/agent/admit"
+import (
+	"reflect"
+	"slices"
+
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+)
 
 // Cores as a declared CPU counts physical cores.
 const Cores = -1
@@ -39,6 +44,18 @@ type Snapshot struct {
 
 	Load                                           float64
 	MemoryUsed, MemorySize, DiskUsed, DiskCapacity int64
+}
+
+// SameLedger leaves aside the readings, such as the load, which differ at every look. Either snapshot may be nil.
+func (s *Snapshot) SameLedger(other *Snapshot) bool {
+	if s == other || s == nil || other == nil {
+		return s == other
+	}
+	return s.Trouble == other.Trouble &&
+		s.Unwritable == other.Unwritable &&
+		slices.Equal(s.Abandoned, other.Abandoned) &&
+		reflect.DeepEqual(s.Mark, other.Mark) &&
+		reflect.DeepEqual(s.Claims, other.Claims)
 }
 
 // Latest makes a snapshot a reply that carries one, like the two below.
