@@ -85,31 +85,14 @@ func (o RunOptions) caller() attach.Caller {
 	for _, f := range o.Fetch {
 		fetches = append(fetches, attach.Fetch{Path: f.Path, Dest: cmp.Or(f.Dest, ".")})
 	}
-	var terminal *wire.Terminal
-	if o.Terminal != nil {
-		terminal = new(wire.Terminal(*o.Terminal))
-	}
 	return attach.Caller{
 		Stdin:    o.Stdin,
-		Terminal: terminal,
+		Terminal: (*wire.Terminal)(o.Terminal),
 		Signals:  o.Signals,
 		Fetch:    fetches,
-		Ended: func(nodes []fleet.Node) {
-			if o.Ended != nil {
-				o.Ended(fleet.Public(nodes))
-			}
-		},
-		Output: func(node fleet.Node) (io.Writer, io.Writer) {
-			if o.Output == nil {
-				return nil, nil
-			}
-			return o.Output(node.Public())
-		},
-		Ready: func(nodes []fleet.Node) {
-			if o.Ready != nil {
-				o.Ready(fleet.Public(nodes))
-			}
-		},
+		Output:   o.Output,
+		Ready:    o.Ready,
+		Ended:    o.Ended,
 		Resize: func(ctx context.Context) (wire.Terminal, bool) {
 			select {
 			case size, open := <-o.Resize:

@@ -20,17 +20,17 @@ import (
 	"github.com/pool/pool/sshpool/internal/shipment"
 )
 
-// Caller is whoever a run is tied to. Only Stdin, Terminal, Signals and Fetch may be nil.
+// Caller is whoever a run is tied to. All but Resize may be nil.
 type Caller struct {
 	Stdin    io.Reader
 	Terminal *wire.Terminal
 	Signals  <-chan os.Signal
 	// Resize waits for the terminal's next size, and reports false if there will be none.
 	Resize func(context.Context) (wire.Terminal, bool)
-	Output func(fleet.Node) (stdout, stderr io.Writer)
-	Ready  func([]fleet.Node)
+	Output func(elastic.Node) (stdout, stderr io.Writer)
+	Ready  func([]elastic.Node)
 	// Ended is told of the nodes before Fetch is brought back.
-	Ended func([]fleet.Node)
+	Ended func([]elastic.Node)
 	Fetch []Fetch
 }
 
@@ -72,7 +72,9 @@ func Run(ctx context.Context, f *fleet.Fleet, start Starter, caller Caller) ([]f
 		r.sayWhatIsLeft(ctx, withoutLeader(nodes))
 		return nodes, err
 	}
-	r.Ended(nodes)
+	if r.Ended != nil {
+		r.Ended(fleet.Public(nodes))
+	}
 	var failures []error
 	for _, node := range nodes {
 		if missing := r.members[node.Token].missing; missing > 0 {
@@ -117,7 +119,9 @@ func (r *run) attend(ctx context.Context, start Starter) ([]fleet.Node, error) {
 	}
 	r.helpers.Go(func() { r.relaySignals(ctx, members) })
 	r.helpers.Go(func() { r.relaySizes(ctx, members[0]) })
-	r.Ready(nodes)
+	if r.Ready != nil {
+		r.Ready(fleet.Public(nodes))
+	}
 	return r.awaitEnds(ctx, lasting, nodes)
 }
 

@@ -16,12 +16,15 @@ func (r *run) follow(ctx context.Context, node fleet.Node, files *shipment.Shipm
 	m := &member{Node: node, guard: shipment.NewGuard(files, "."+folderName(node)), read: make(chan struct{})}
 	r.mu.Lock()
 	r.members[node.Token] = m
-	stdout, stderr := r.Output(node)
+	var to Streams
+	if r.Output != nil {
+		to.Stdout, to.Stderr = r.Output(node.Public())
+	}
 	r.mu.Unlock()
 	reader := logReader{
 		log:    r.fleet.Log,
 		host:   node.Host,
-		to:     Streams{stdout, stderr},
+		to:     to,
 		args:   wire.ReadArgs{Ref: node.Ref(), Follow: true, Consume: true},
 		outage: untilExpired(node),
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/attach"
 	"github.com/pool/pool/sshpool/internal/fakehost"
@@ -27,9 +28,8 @@ import (
 
 // run runs a worker in the foreground. What the caller leaves out does nothing.
 func run(ctx context.Context, m *fleettest.Master, w deploy.Worker, shape launch.Shape, stdout io.Writer, caller attach.Caller) ([]fleet.Node, error) {
-	caller.Output = func(fleet.Node) (io.Writer, io.Writer) { return stdout, nil }
+	caller.Output = func(elastic.Node) (io.Writer, io.Writer) { return stdout, nil }
 	caller.Resize = func(context.Context) (wire.Terminal, bool) { return wire.Terminal{}, false }
-	caller.Ready, caller.Ended = func([]fleet.Node) {}, func([]fleet.Node) {}
 	start := func(ctx context.Context, foreground *launch.Foreground) ([]fleet.Node, error) {
 		request := m.Request(w, shape)
 		request.Foreground = foreground
