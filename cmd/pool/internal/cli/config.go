@@ -130,6 +130,20 @@ func (a *app) withPool(ctx context.Context, do func(context.Context, *sshpool.Po
 	return a.withPoolOf(ctx, config, do)
 }
 
+// withHosts is withPool for a command whose arguments are hosts that need not be in the config, and
+// that means every host when there are none.
+func (a *app) withHosts(ctx context.Context, args []string, do func(context.Context, *sshpool.Pool, []string) error) error {
+	config, err := a.loadConfig(args...)
+	if err != nil {
+		return err
+	}
+	hosts := namesOf(config.Hosts)
+	if len(args) > 0 {
+		hosts, _ = hostNames(args) // loadConfig has parsed them.
+	}
+	return a.withPoolOf(ctx, config, func(ctx context.Context, pool *sshpool.Pool) error { return do(ctx, pool, hosts) })
+}
+
 func (a *app) withPoolOf(ctx context.Context, config sshpool.Config, do func(context.Context, *sshpool.Pool) error) error {
 	pool, err := a.newPool(config)
 	if err != nil {

@@ -23,11 +23,7 @@ profile, and give the fix for each failure. The exit code is 1 if a check fails.
 pool doctor -v ann@big:2222`,
 		ValidArgsFunction: a.completeHosts,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, hosts, err := a.configFor(args)
-			if err != nil {
-				return err
-			}
-			return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
+			return a.withHosts(cmd.Context(), args, func(ctx context.Context, pool *sshpool.Pool, hosts []string) error {
 				diagnoses, err := pool.Doctor(ctx, hosts...)
 				if err != nil {
 					return err

@@ -36,11 +36,7 @@ pool trust big --fingerprint SHA256:uNiVztksCsDhcc0u9e8BujQXVUpK...
 pool trust --replace gpu03       # after it was reinstalled`,
 		ValidArgsFunction: a.completeHosts,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, hosts, err := a.configFor(args)
-			if err != nil {
-				return err
-			}
-			return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
+			return a.withHosts(cmd.Context(), args, func(ctx context.Context, pool *sshpool.Pool, hosts []string) error {
 				return a.trust(ctx, pool, hosts, flags)
 			})
 		},
@@ -49,16 +45,6 @@ pool trust --replace gpu03       # after it was reinstalled`,
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "do not ask; trust whatever key is offered")
 	cmd.Flags().BoolVar(&flags.replace, "replace", false, "also replace a key that has changed")
 	return cmd
-}
-
-// configFor serves a command whose arguments are hosts that need not be in the config, and
-// that means every host when there are none.
-func (a *app) configFor(args []string) (config sshpool.Config, hosts []string, err error) {
-	if config, err = a.loadConfig(args...); err != nil || len(args) == 0 {
-		return config, namesOf(config.Hosts), err
-	}
-	hosts, err = hostNames(args)
-	return config, hosts, err
 }
 
 func (a *app) trust(ctx context.Context, pool *sshpool.Pool, hosts []string, flags trustFlags) error {

@@ -16,7 +16,7 @@ type consoleHandler struct {
 	console *Console
 	level   slog.Level
 	// host leads the message, as it does in an error; attrs follow it.
-	host, attrs, group string
+	host, attrs string
 }
 
 func (h consoleHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level }
@@ -43,15 +43,11 @@ func (h consoleHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	return h
 }
 
-func (h consoleHandler) WithGroup(name string) slog.Handler {
-	if name != "" {
-		h.group += name + "."
-	}
-	return h
-}
+// WithGroup does nothing, as the library groups no attributes.
+func (h consoleHandler) WithGroup(string) slog.Handler { return h }
 
 func (h consoleHandler) with(attr slog.Attr) consoleHandler {
-	key, value := h.group+attr.Key, attr.Value.Resolve().String()
+	key, value := attr.Key, attr.Value.Resolve().String()
 	switch {
 	case attr.Equal(slog.Attr{}):
 	case key == "host":
