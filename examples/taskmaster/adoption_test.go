@@ -41,7 +41,7 @@ func TestAMasterThatIsKilledAndRestartedTakesItsNodesBack(t *testing.T) {
 	require.Error(t, first.wait())
 
 	second := s.startThree()
-	assert.Contains(t, second.log.String(), "adopted 3 nodes")
+	second.awaitLog("adopted 3 nodes", 1)
 	second.works(nodes)
 }
 
