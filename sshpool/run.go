@@ -85,9 +85,13 @@ func (o RunOptions) caller() attach.Caller {
 	for _, f := range o.Fetch {
 		fetches = append(fetches, attach.Fetch{Path: f.Path, Dest: cmp.Or(f.Dest, ".")})
 	}
+	var terminal *wire.Terminal
+	if o.Terminal != nil {
+		terminal = new(wire.Terminal(*o.Terminal))
+	}
 	return attach.Caller{
 		Stdin:    o.Stdin,
-		Terminal: (*wire.Terminal)(o.Terminal),
+		Terminal: terminal,
 		Signals:  o.Signals,
 		Fetch:    fetches,
 		Output:   o.Output,
