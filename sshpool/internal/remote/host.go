@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/admit"
@@ -27,6 +28,8 @@ type Host struct {
 
 	shared  *Shared
 	changed wait.Broadcast
+	// outageTold is set while a call that has warned of an outage goes on trying.
+	outageTold atomic.Bool
 
 	mu      sync.Mutex
 	conn    *conn

@@ -5,6 +5,8 @@ package remote_test
 import (
 	"context"
 	"errors"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -93,6 +95,25 @@ func TestPersistRidesOutAnOutageOnlyAsLongAsItIsToldTo(t *testing.T) {
 		_, err = remote.Persist(t.Context(), host, wire.History, false, 0, remote.Forever)
 		require.NoError(t, err)
 		assert.Regexp(t, `(?s)trying again.*a: connected again`, m.Logged())
+	})
+}
+
+func TestEachOutageIsToldOfOnceHoweverManyCallsRideItOut(t *testing.T) {
+	onOneHost(t, func(t *testing.T, m *fleettest.Master, host *remote.Host, machine *fakehost.Host) {
+		for outages := 1; outages <= 2; outages++ {
+			machine.PowerOff()
+			time.AfterFunc(time.Minute, machine.PowerOn)
+			var calls sync.WaitGroup
+			for range 20 {
+				calls.Go(func() {
+					_, err := remote.Persist(t.Context(), host, wire.History, false, 0, remote.Forever)
+					assert.NoError(t, err)
+				})
+			}
+			calls.Wait()
+			assert.Equal(t, outages, strings.Count(m.Logged(), "trying again"))
+			assert.Equal(t, outages, strings.Count(m.Logged(), "connected again"))
+		}
 	})
 }
 

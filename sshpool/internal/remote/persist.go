@@ -19,10 +19,16 @@ func Retries() wait.Backoff {
 	return wait.Backoff{First: 20 * time.Millisecond, Most: 2 * time.Second}
 }
 
-// Persist is Call, repeated through an outage of up to the given length.
+// Persist is Call, repeated through an outage of up to the given length. Of the calls that
+// ride out one outage, one tells the user of it.
 func Persist[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], args A, takes, outage time.Duration) (R, error) {
 	var since time.Time
 	warned := false
+	defer func() {
+		if warned {
+			h.outageTold.Store(false)
+		}
+	}()
 	retries := Retries()
 	for {
 		reply, err := Call(ctx, h, method, args, takes)
@@ -38,7 +44,7 @@ func Persist[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], a
 		if time.Since(since) >= outage {
 			return reply, err
 		}
-		if !warned && outage > h.Destination.Timeout && time.Since(since) > time.Second {
+		if outage > h.Destination.Timeout && time.Since(since) > time.Second && !h.outageTold.Swap(true) {
 			warned = true
 			h.shared.Log.WarnContext(ctx, err.Error()+"; trying again")
 		}
