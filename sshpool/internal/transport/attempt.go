@@ -31,7 +31,7 @@ const (
 
 // attempt runs try in its turn and under the route's timeout, again if the server was too busy.
 func (d *Dialer) attempt(ctx context.Context, r *route, try func(context.Context, *attempt) error) error {
-	delays := wait.Backoff{First: turnedAwayWait, Most: time.Second}
+	delays := wait.Backoff{First: turnedAwayWait, Most: turnedAwayWait << (turnedAwayRetries - 1)}
 	for retries := 0; ; retries++ {
 		t, err := d.turns.take(ctx, r)
 		if err != nil {

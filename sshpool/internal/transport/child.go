@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"os"
 	"os/exec"
@@ -10,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 )
 
 // childMode says how a child stands to the user's terminal.
@@ -87,13 +90,8 @@ func (c *child) Write(p []byte) (int, error) { return c.stdin.Write(p) }
 // spareOffspring makes Close kill the child alone, not its process group.
 func (c *child) spareOffspring() { c.spare.Store(true) }
 
-// awaitLastWords waits for the end of stderr, but not for long.
-func (c *child) awaitLastWords() {
-	select {
-	case <-c.drained:
-	case <-time.After(lastWords):
-	}
-}
+// awaitLastWords waits for the end of a command's stderr, but not for long.
+func awaitLastWords(drained <-chan struct{}) { wait.For(context.Background(), drained, lastWords) }
 
 // Close kills the child and waits for it.
 func (c *child) Close() error {
@@ -102,13 +100,13 @@ func (c *child) Close() error {
 		switch {
 		case c.mode == interactive:
 			_ = c.cmd.Process.Signal(syscall.SIGTERM) // At a prompt, it has the terminal's echo to restore.
-			c.awaitLastWords()
+			awaitLastWords(c.drained)
 		case !c.spare.Load():
 			_ = syscall.Kill(-c.cmd.Process.Pid, syscall.SIGKILL)
 		}
 		_ = c.cmd.Process.Kill()
 		_ = c.cmd.Wait()
-		c.awaitLastWords()
+		awaitLastWords(c.drained)
 		closeFiles(c.stderr)
 		<-c.drained
 	})

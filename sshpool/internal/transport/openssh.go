@@ -137,7 +137,7 @@ func (p *sshProcess) Close() error {
 
 func (p *sshProcess) Diagnosis() string {
 	if p.ended.Load() {
-		p.awaitLastWords()
+		awaitLastWords(p.drained)
 	}
 	return p.log.stderr.String()
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -83,10 +82,7 @@ func (s *session) Close() error {
 
 func (s *session) Diagnosis() string {
 	if s.ended.Load() {
-		select {
-		case <-s.drained:
-		case <-time.After(lastWords):
-		}
+		awaitLastWords(s.drained)
 	}
 	return s.stderr.String()
 }

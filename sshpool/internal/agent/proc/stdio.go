@@ -91,7 +91,7 @@ func (s *stdio) connectTerminal(child *Child) error {
 	return syscall.SetNonblock(int(slave.Fd()), false)
 }
 
-// WithDescriptor does without File.Fd, which would end the deadlines of the file or socket.
+// WithDescriptor calls do with the descriptor of a file or socket. File.Fd would end its deadlines.
 func WithDescriptor(file syscall.Conn, do func(fd int) error) error {
 	raw, err := file.SyscallConn()
 	if err != nil {
