@@ -3,6 +3,7 @@
 package sshpool_test
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"time"
@@ -62,18 +63,19 @@ func (w *world) trust(h *host) {
 	w.record(h, hostKey{lines: h.Name + " " + key, trusted: key, trustedAt: time.Now()})
 }
 
-// record writes known_hosts anew. The file grows each time, as its clock is too coarse to show the change.
+// record writes known_hosts anew. Each version gets a later time of its own, as the disk's real clock
+// may give two the same, and masters would then miss the change.
 func (w *world) record(h *host, key hostKey) {
-	text := strings.Repeat("#"+strings.Repeat(" ", 500)+"\n", w.count("versions of known_hosts"))
 	var err error
 	w.note(func() {
 		h.key = key
+		var text string
 		for _, h := range w.hosts {
 			text += h.key.lines
 		}
-		if err = os.WriteFile(w.knownHosts+".new", []byte(text), 0o600); err == nil {
-			err = os.Rename(w.knownHosts+".new", w.knownHosts)
-		}
+		w.knownHostsVersion++
+		draft, at := w.knownHosts+".new", time.Unix(w.knownHostsVersion, 0)
+		err = errors.Join(os.WriteFile(draft, []byte(text), 0o600), os.Chtimes(draft, at, at), os.Rename(draft, w.knownHosts))
 	})
 	w.must(err, "write known_hosts")
 }

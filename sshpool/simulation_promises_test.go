@@ -335,7 +335,7 @@ func (w *world) acceptedBefore(moment time.Time) (nodes []*accepted) {
 	return nodes
 }
 
-func (w *world) silentThroughout(m *master, h *host, began time.Time) (yes bool) {
+func (w *world) outOfReachThroughout(m *master, h *host, began time.Time) (yes bool) {
 	w.note(func() {
 		yes = h.key.refusedSince(began) || (!m.silentSince[h].IsZero() && !m.silentSince[h].After(began))
 	})
@@ -349,8 +349,8 @@ func (w *world) checkListing(m *master, began time.Time, filter sshpool.Filter, 
 	}
 	answered := func(h *host) bool { return partial == nil || !slices.Contains(partial.Hosts, h.Name) }
 	for _, h := range w.hosts {
-		if answered(h) && w.silentThroughout(m, h, began) {
-			w.breach(noGuessing, "%s listed the silent host %s as if it had answered", m.name, h.Name)
+		if answered(h) && w.outOfReachThroughout(m, h, began) {
+			w.breach(noGuessing, "%s listed %s, which is out of its reach, as if it had answered", m.name, h.Name)
 		}
 	}
 	w.checkEnded(slices.DeleteFunc(slices.Clone(nodes), func(n elastic.Node) bool { return n.State != elastic.Exited }))
@@ -391,8 +391,8 @@ func (w *world) checkHostStatus(m *master, began time.Time, shown sshpool.HostSt
 		w.checkKeyIsBlamed(m, h, began, shown.Reason)
 		return
 	}
-	if w.silentThroughout(m, h, began) {
-		w.breach(noGuessing, "%s took the silent host %s for %s", m.name, h.Name, shown.State)
+	if w.outOfReachThroughout(m, h, began) {
+		w.breach(noGuessing, "%s took %s, which is out of its reach, for %s", m.name, h.Name, shown.State)
 	}
 	var known mark
 	w.note(func() { known = *h.marks[m.user] })

@@ -24,7 +24,7 @@ import (
 // The seed fixes the operations and the faults. The order in which goroutines run is Go's, so
 // a failure may need some tries to come again; it prints its episode's transcript.
 var (
-	simulatedOps = flag.Int("simulate.ops", 1000, "how many operations to simulate")
+	simulatedOps = flag.Int("simulate.ops", 1200, "how many operations to simulate")
 	firstSeed    = flag.Uint64("simulate.seed", 1, "the seed of the first episode")
 )
 

@@ -60,6 +60,8 @@ type world struct {
 	counts     map[string]int
 	transcript []string
 	broken     []string
+	// knownHostsVersion counts the writes of that file.
+	knownHostsVersion int64
 	// chosen counts the starts that have taken a node for their victim.
 	chosen map[elastic.NodeID]int
 	// besideAnother has the victims that were chosen while another account's may still have been ending.

@@ -63,7 +63,7 @@ func TestItReplacesTheAgentsOfOtherVersionsAndNothingElse(t *testing.T) {
 	assert.ElementsMatch(t, []string{"my notes", "linux/amd64", "linux/arm64"}, contents(t, dir))
 }
 
-func TestAFailedBuildSaysWhyAndLeavesTheFolderAsItWas(t *testing.T) {
+func TestAFailedBuildSaysWhyAndKeepsTheOldAgents(t *testing.T) {
 	dir := folderWithAnOldAgent(t)
 	said, code := poolAgents(t, dir, "echo no compiler >&2; exit 1", ".")
 	assert.Equal(t, 1, code)

@@ -31,7 +31,8 @@ func (h *Host) ChangeKey() {
 	h.key = key
 }
 
-// logIn takes no time. The agent's bytes then go by a connection of their own, which is not encrypted.
+// logIn has the real SSH client check the host's key and log in, which takes no time on the fake clock.
+// The agent's bytes then go by a connection of their own, which is not encrypted.
 func (l *Link) logIn(ctx context.Context, dest transport.Destination) error {
 	if dest.KnownHosts == "" {
 		return nil
