@@ -120,6 +120,25 @@ func TestAHostThatWasSilentAtAnAdoptionIsAdoptedWhenItAnswers(t *testing.T) {
 	})
 }
 
+func TestAHolderThatSeesItsNodeUnderAnotherAsksUntilItIsTold(t *testing.T) {
+	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		before, _ := hold(t, m, 1)
+		// The adoption is made and announced while the reply to a renewal, which knows nothing of it, is held up.
+		m.OnCall(lab.Hosts[0], "hold", func() {
+			time.AfterFunc(1500*time.Microsecond, func() {
+				m.Link.Silence(lab.Hosts[0])
+				_, err := lease.NewHolder(lab.NewMaster().Fleet, leased(), nil).Adopt(t.Context())
+				assert.NoError(t, err)
+				time.Sleep(time.Second)
+				m.Link.Mend(lab.Hosts[0])
+			})
+		})
+		time.Sleep(time.Minute)
+		assert.ErrorIs(t, before.Err(), elastic.ErrSuperseded)
+	})
+}
+
 func TestANodeHasOneTunnelUntilItsHolderIsSuperseded(t *testing.T) {
 	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
 		var open atomic.Int32

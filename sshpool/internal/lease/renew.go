@@ -98,17 +98,18 @@ func (h *Holder) renew(ctx context.Context, r *renewal) error {
 	return err
 }
 
-// holdShown holds the nodes that the host shows as the holder's, and lets go of those that it
-// shows as another's. It returns the held nodes that the host does not show.
+// holdShown holds the nodes that the host shows as the holder's, and returns the held nodes that it
+// does not show. One that it shows as another's stays held, or the renewal could end before a reply
+// has told of the adoption.
 func (h *Holder) holdShown(r *renewal) (unshown []fleet.Handle) {
 	state := r.host.State()
 	if !state.Connected {
 		return nil
 	}
-	holderOf := map[string]string{}
+	shown := map[string]bool{}
 	for i := range state.Snapshot.Claims {
 		claim := &state.Snapshot.Claims[i]
-		holderOf[claim.Token] = claim.Holder
+		shown[claim.Token] = true
 		if claim.Mine && claim.Holder == h.ID && claim.Committed() {
 			h.Hold(fleet.Node{Node: *claim, Host: r.host})
 		}
@@ -116,12 +117,8 @@ func (h *Holder) holdShown(r *renewal) (unshown []fleet.Handle) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for token := range r.nodes {
-		holder, shown := holderOf[token]
-		switch {
-		case !shown:
+		if !shown[token] {
 			unshown = append(unshown, fleet.Handle{Host: r.host, Ref: wire.Ref{Token: token}})
-		case holder != h.ID:
-			delete(r.nodes, token)
 		}
 	}
 	return unshown
