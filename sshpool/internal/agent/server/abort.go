@@ -70,6 +70,9 @@ func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartRepl
 // void makes sure that a token which has no node never gets one. A disk that is full or read-only
 // cannot note that, which matters only if a commit may still come once the disk has recovered.
 func (s *server) void(token string, commitMayCome bool) error {
+	if commitMayCome {
+		s.calledOff.Store(token, true)
+	}
 	err := cmp.Or(s.ledger.Spend(token), s.ledger.Release(token))
 	if !commitMayCome && (disk.NoRoom(err) || errors.Is(err, syscall.EROFS)) {
 		return nil

@@ -120,6 +120,16 @@ func TestAnAbortUndoesAStartAtAnyStage(t *testing.T) {
 	}
 }
 
+func TestACommitThatAnAbortOvertookStartsNothingThoughTheLedgerIsDeleted(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		wanted := reservation(1)
+		call(c, wire.Abort, wire.AbortArgs{Tokens: tokensOf(wanted), Unanswered: true})
+		c.host.Delete(fleettest.Ledger)
+		assert.Equal(t, wire.Lapsed, call(c, wire.Commit, startOf(wanted)).Refusal)
+		assert.Empty(t, c.lab.Runs())
+	})
+}
+
 func TestAnAbortThatCannotBeNotedFailsOnlyIfACommitMayCome(t *testing.T) {
 	onHost(t, 1, func(t *testing.T, c *client) {
 		c.claims()

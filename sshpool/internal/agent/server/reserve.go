@@ -48,7 +48,8 @@ func (s *server) admit(ctx context.Context, args wire.ReserveArgs) (reply wire.S
 		}
 		// A repeat finds its claims made, or its tokens spent.
 		reply.Nodes, err = s.extend(tokens, args.Within)
-		if len(reply.Nodes) > 0 || s.ledger.Spent(first.Token) {
+		_, calledOff := s.calledOff.Load(first.Token)
+		if len(reply.Nodes) > 0 || calledOff || s.ledger.Spent(first.Token) {
 			return err
 		}
 		reply, err = s.grant(view, args)

@@ -34,7 +34,10 @@ type server struct {
 
 	work sync.WaitGroup
 	// changing counts the starts and stops under way.
-	changing  atomic.Int32
+	changing atomic.Int32
+	// calledOff has the tokens whose commit an abort may have overtaken on this connection. The ledger
+	// notes them too, but may be deleted before that commit gets the lock.
+	calledOff sync.Map
 	snapshots snapshots
 	restoring restoring
 	meter     meter
