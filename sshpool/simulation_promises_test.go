@@ -138,6 +138,8 @@ func (w *world) checkCalls() {
 
 // checkStart sees each command that a supervisor executes.
 func (w *world) checkStart(p *fakehost.Process) {
+	// An orphan's teardown may begin after its claim was deleted.
+	w.noteUnclaimed(w.host(p.Host.Name))
 	w.checkShares(w.host(p.Host.Name))
 	if strings.Contains(strings.Join(slices.Concat(p.Args, p.Env), " "), secretText) {
 		w.breach(textStaysText, "a secret is among the arguments or variables of %s", nameOf(p))

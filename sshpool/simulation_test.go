@@ -43,11 +43,17 @@ func TestSimulation(t *testing.T) {
 	failures := 0
 	for episode := range uint64(episodes) {
 		seed := *firstSeed + episode
+		// A goroutine that spins stops the fake clock, so only the real one can tell.
+		stuck := time.AfterFunc(5*time.Minute, func() {
+			debug.SetTraceback("all")
+			panic(fmt.Sprintf("-simulate.seed %d does not end", seed))
+		})
 		var w *world
 		fakehost.Run(t, func(t *testing.T, lab *fakehost.Lab) {
 			w = newWorld(t, lab, rand.New(rand.NewPCG(seed, 0)))
 			w.play()
 		})
+		stuck.Stop()
 		for name, n := range w.counts {
 			totals[name] += n
 		}

@@ -148,11 +148,33 @@ func (c *conn) awaitTurn() error {
 	return c.owner.awaitTurn()
 }
 
+// closedWhilePaused waits until the owner resumes, or closes this end. A pause stops a goroutine only at
+// its next system call, and yamux spins from its Close until Read returns, so time would stand still.
+func (c *conn) closedWhilePaused() bool {
+	for p := c.owner; p != nil && p.Alive(); {
+		resumed, changed := p.resumed.Next(), c.in.changed.Next()
+		c.in.mu.Lock()
+		closed := c.in.broken
+		c.in.mu.Unlock()
+		if !p.paused.Load() {
+			return false
+		}
+		if closed {
+			return true
+		}
+		select {
+		case <-resumed:
+		case <-changed:
+		case <-p.life.Done():
+		}
+	}
+	return false
+}
+
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.in.read(p)
-	if errors.Is(err, net.ErrClosed) {
-		// Even in a paused process: yamux spins from its Close until this returns, and time would stand still.
-		return 0, err
+	if c.closedWhilePaused() || errors.Is(err, net.ErrClosed) {
+		return 0, net.ErrClosed
 	}
 	if dead := c.awaitTurn(); dead != nil {
 		return 0, dead
