@@ -32,6 +32,8 @@ func (l *Ledger) Node(r record.Record) record.Node {
 		Command: r.Command,
 		Workdir: r.Workdir,
 		End:     r.End,
+
+		OfEarlierBoot: r.Boot != l.sys.Boot,
 	}
 }
 

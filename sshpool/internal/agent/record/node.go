@@ -67,6 +67,8 @@ type Node struct {
 	Command []string
 	Workdir string
 	End     *End
+	// OfEarlierBoot says that its pids and start times prove nothing: another process may have both by now.
+	OfEarlierBoot bool
 }
 
 // HasTags reports whether the node has all of the tags, with these values.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fakehost"
@@ -185,5 +186,28 @@ func TestTwoStopsOfAnOrphanRunOneTeardownThoughItsRecordIsDeletedBetweenThem(t *
 		time.Sleep(time.Minute)
 		assert.Equal(t, 1, teardowns)
 		assert.Empty(t, call(c, wire.History, false)[0].End.Reason, "the teardown was not cut short")
+	})
+}
+
+func TestAStopSparesAStrangerWithThePidAndStartTimeOfAnEarlierBoot(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, c *client) {
+		args := startOf(reservation(1))
+		args.Spec.Teardown = []string{"sleep", "60"}
+		node := call(c, wire.Commit, args).Nodes[0]
+
+		c.host.PowerCut(nil)
+		stranger := c.host.Login("ann")
+		time.Sleep(time.Duration(node.Process.Start-stranger.Start) * proc.Tick)
+		for stranger.PID < node.Process.PID {
+			stranger = c.host.Login("ann")
+		}
+		require.Equal(t, node.Process, stranger.Process)
+
+		// The teardown keeps the node from having ended, and only its cleaner still knows of it.
+		c.claims()
+		c.host.Delete(fleettest.Ledger + "/nodes")
+		reply := call(c, wire.Stop, wire.StopArgs{Refs: []wire.Ref{{Token: node.Token}}, Cause: record.CauseStop})
+		require.Nil(t, reply.Results[0].Failure)
+		assert.True(t, stranger.Alive())
 	})
 }

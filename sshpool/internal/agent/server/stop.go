@@ -100,10 +100,13 @@ func (s *server) awaitEnds(ctx context.Context, found stopping, deadline time.Ti
 	return wire.StopReply{Results: found, Snapshot: s.snapshot(ctx)}
 }
 
-// orderEnd signals nothing but a supervisor whose pid and start time are in the ledger.
+// orderEnd signals nothing but a supervisor of this boot whose pid and start time are in the ledger.
 // The node's other processes are left to that supervisor, or to an orphan cleaner.
 func (s *server) orderEnd(ctx context.Context, node record.Node, ending control.Ending) error {
-	if rec, err := s.ledger.Record(node.Token); err == nil && (rec.End != nil || rec.Boot != s.sys.Boot) {
+	if node.OfEarlierBoot {
+		return nil
+	}
+	if rec, err := s.ledger.Record(node.Token); err == nil && rec.End != nil {
 		return nil
 	}
 	if s.sys.Alive(node.Process) {
