@@ -29,26 +29,26 @@ func (s *start) place(ctx context.Context) (*attempt, error) {
 		s.Fleet.SearchForAbandonedGangs(ctx)
 		s.Fleet.EndAbandonedGangs(ctx)
 		progressed := s.Fleet.Events.Progressed.Next()
-		if a := s.plan(placement.Plan); a != nil {
-			return a, nil
-		}
 		if err := s.cutShort(ctx); err != nil {
 			return nil, err
 		}
+
 		left := contentionLimit - time.Since(began)
-		if left > 0 && s.contended() {
+		a, contended := s.plan(placement.Plan, left)
+		if a == nil && !contended && s.wake(ctx) {
+			continue
+		}
+		if a == nil && !contended && s.mayPreempt() {
+			a, contended = s.plan(placement.PlanPreempting, left)
+		}
+		if a != nil {
+			return a, nil
+		}
+		if contended {
 			if err := s.Fleet.Tasks.WaitFor(ctx, progressed, left); err != nil {
 				return nil, err
 			}
 			continue
-		}
-		if s.wake(ctx) {
-			continue
-		}
-		if s.mayPreempt() {
-			if a := s.plan(placement.PlanPreempting); a != nil {
-				return a, nil
-			}
 		}
 		if a, err := s.awaitRoom(ctx); a != nil || err != nil {
 			return a, err
@@ -62,19 +62,17 @@ func (s *start) mayPreempt() bool {
 	return !s.demand.Preemptible && !s.demand.Queue && len(s.history.workerFailures) == 0
 }
 
-func (s *start) plan(planner func([]placement.Host, *placement.Demand) []placement.Share) *attempt {
+// plan makes no attempt while the start has time left to wait, and other starts' reservations are in its way.
+func (s *start) plan(planner placement.Planner, left time.Duration) (a *attempt, contended bool) {
 	s.planning.Lock()
 	defer s.planning.Unlock()
-	if shares := planner(s.placementHosts(s.hosts), s.demand); shares != nil {
-		return s.newAttempt(shares)
+	hosts := s.placementHosts(s.hosts)
+	shares := planner(hosts, s.demand)
+	contended = left > 0 && placement.Contended(hosts, s.demand, planner, shares)
+	if contended || shares == nil {
+		return nil, contended
 	}
-	return nil
-}
-
-func (s *start) contended() bool {
-	s.planning.Lock()
-	defer s.planning.Unlock()
-	return placement.Contended(s.placementHosts(s.hosts), s.demand)
+	return s.newAttempt(shares), false
 }
 
 // awaitRoom returns the refusal if the start may wait no longer. Otherwise it returns an attempt
@@ -94,7 +92,7 @@ func (s *start) awaitRoom(ctx context.Context) (*attempt, error) {
 	until := time.Now().Add(min(left, fleet.RetryEvery))
 	for time.Now().Before(until) {
 		progressed := s.Fleet.Events.Progressed.Next()
-		if a := s.plan(placement.Plan); a != nil {
+		if a, _ := s.plan(placement.Plan, 0); a != nil {
 			return a, nil
 		}
 		if err := s.Fleet.Tasks.WaitFor(ctx, progressed, time.Until(until)); err != nil {

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -308,4 +309,28 @@ func TestStartsOfOneMasterSeeEachOthersPlans(t *testing.T) {
 		})...))
 		assert.Equal(t, 3, m.Calls()["commit"], "none is refused")
 	})
+}
+
+func TestStartsThatPreemptAtOnceCostOneNodeEach(t *testing.T) {
+	for name, masters := range map[string]int{"of one master": 1, "of two": 2} {
+		t.Run(name, func(t *testing.T) {
+			fleettest.Run(t, []int{4}, func(t *testing.T, lab *fleettest.Lab) {
+				filler := fleettest.Sleeper()
+				filler.Preemptible = true
+				all := []*fleettest.Master{lab.NewMaster(), lab.NewMaster()}
+				all[0].Start(filler, launch.Queue{Nodes: 8})
+				time.Sleep(time.Second)
+				var starts sync.WaitGroup
+				for i := range 2 {
+					m := all[i%masters]
+					require.NoError(t, m.Hosts[0].Connect(t.Context()))
+					time.AfterFunc(time.Minute, func() { starts.Go(func() { m.Start(fleettest.Sleeper(), launch.Single{}) }) })
+				}
+				time.Sleep(2 * time.Minute)
+				starts.Wait()
+				assert.Equal(t, 2, strings.Count(all[0].Logged()+all[1].Logged(), "preempting"))
+				assert.Len(t, all[0].Hosts[0].Claims(), 8, "two fillers have gone, and two nodes have come")
+			})
+		})
+	}
 }

@@ -30,6 +30,9 @@ type Share struct {
 // Queues reports whether some of the nodes will wait.
 func (s Share) Queues() bool { return s.Count > len(s.Grants) }
 
+// Planner is Plan or PlanPreempting.
+type Planner func([]Host, *Demand) []Share
+
 // Plan places all of the demand's nodes, or returns nil.
 func Plan(hosts []Host, demand *Demand) []Share { return plan(hosts, demand, false) }
 
@@ -58,13 +61,14 @@ func plan(hosts []Host, demand *Demand, preempt bool) []Share {
 	return best
 }
 
-func (d *Demand) comparePlans(hosts []Host, a, b []Share) int {
-	victims := func(shares []Share) (n int) {
-		for _, share := range shares {
-			n += len(share.Victims)
-		}
-		return n
+func victims(shares []Share) (n int) {
+	for _, share := range shares {
+		n += len(share.Victims)
 	}
+	return n
+}
+
+func (d *Demand) comparePlans(hosts []Host, a, b []Share) int {
 	first, second := &hosts[a[0].Host], &hosts[b[0].Host]
 	return cmp.Or(victims(a)-victims(b), d.rank(first, first.Room).compare(d.rank(second, second.Room)), a[0].Host-b[0].Host)
 }

@@ -40,9 +40,13 @@ func (d *Demand) needsUnknownCards(total admit.Capacity) bool {
 	return unknown && (d.Want.GPU > 0 || d.Labels[ModelLabel] != "")
 }
 
-// Contended reports whether only reservations stand in the demand's way. Those often go again
-// at once, when a rival start finds that it cannot have all that it needs.
-func Contended(hosts []Host, demand *Demand) bool {
+// Contended reports whether reservations are all that keeps the planner from a plan, or from one with
+// fewer victims than the shares have. They often go again at once, when a rival start finds that it
+// cannot have all that it needs. And one that waits for a victim counts that room a second time.
+func Contended(hosts []Host, demand *Demand, planner Planner, shares []Share) bool {
+	if shares != nil && victims(shares) == 0 {
+		return false
+	}
 	hosts = slices.Clone(hosts)
 	reserved := func(n record.Node) bool { return !n.Committed() }
 	found := false
@@ -51,7 +55,11 @@ func Contended(hosts []Host, demand *Demand) bool {
 			hosts[i], found = demand.without(hosts[i], reserved), true
 		}
 	}
-	return found && Plan(hosts, demand) != nil
+	if !found {
+		return false
+	}
+	without := planner(hosts, demand)
+	return without != nil && (shares == nil || victims(without) < victims(shares))
 }
 
 // Explain says, a line for each host, why the demand cannot be placed.
