@@ -137,6 +137,8 @@ func (w *world) end() {
 		return
 	}
 	w.say("all is mended")
+	// Listings may lack a queued node until it has written its deleted claim again, within two seconds.
+	time.Sleep(3 * time.Second)
 	judges := []*master{w.newMaster("ann"), w.newMaster("bob")}
 	w.masters = append(w.masters, judges...)
 	for _, m := range judges {
