@@ -35,6 +35,8 @@ type Host struct {
 	conn    *conn
 	dialing *dialing
 	state   State
+	// source is the connection that the state's snapshot came by, whether or not it lives.
+	source *conn
 }
 
 // dialing is one try at a connection, which any number of callers wait for.
@@ -160,6 +162,7 @@ func (h *Host) run(ctx context.Context, try *dialing, look wire.LookArgs) {
 			return
 		}
 		h.state.Connected, h.state.FailedAt = true, time.Time{}
+		h.source = try.conn
 		h.keep(try.conn.first)
 	})
 	close(try.done)
@@ -177,10 +180,11 @@ func (h *Host) run(ctx context.Context, try *dialing, look wire.LookArgs) {
 	})
 }
 
-// note keeps a snapshot unless a later one has overtaken it.
+// note keeps a snapshot unless a later one has overtaken it. Its connection may have ended just after
+// it arrived, and the call that asked for it still succeeds.
 func (h *Host) note(from *conn, shot wire.Snapshot) {
 	h.update(func() {
-		if h.conn == from && shot.Seq > h.state.Snapshot.Seq {
+		if h.source == from && shot.Seq > h.state.Snapshot.Seq {
 			h.keep(shot)
 		}
 	})
