@@ -8,8 +8,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/dispatcher"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/server"
 	"github.com/pool/pool/sshpool/internal/agent/supervisor"
 )
 
@@ -130,6 +132,9 @@ func (k kernel) Start(cmd proc.Command) (*proc.Child, error) {
 	if cmd.Path == proc.Self && cmd.Args[1] == supervisor.Command {
 		role, main = Supervisor, supervise
 	}
+	if cmd.Path == proc.Self && cmd.Args[1] == server.DispatchCommand {
+		role, main = Dispatcher, dispatch
+	}
 	if main == nil {
 		return nil, errors.New("not found in PATH")
 	}
@@ -156,6 +161,11 @@ func (k kernel) Start(cmd proc.Command) (*proc.Child, error) {
 	}
 	p.run(main)
 	return child, nil
+}
+
+func dispatch(p *Process) int {
+	dispatcher.Run(p.life, p.System(), p.Args[2])
+	return 0
 }
 
 func supervise(p *Process) int {

@@ -28,6 +28,7 @@ const (
 	Agent
 	Supervisor
 	Worker
+	Dispatcher
 )
 
 // errDead is what a process gets from any call that it makes after it has died.

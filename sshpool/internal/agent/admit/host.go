@@ -59,6 +59,8 @@ type Asker struct {
 	Queues bool
 	// Victims are the tokens of the account's preemptible nodes that are to end for it.
 	Victims []string
+	// Place, unless empty, is the sweep whose place in line the request takes, if that has one.
+	Place string
 }
 
 // passes reports whether the asker goes before a node that waits. It could otherwise only

@@ -20,6 +20,9 @@ type share struct {
 func (r *Room) keepForQueue(claims []record.Node, asker Asker) (kept []share) {
 	for i := range claims {
 		node := &claims[i]
+		if node.Mine && node.IsPlace() && node.Batch == asker.Place {
+			break
+		}
 		if node.Phase != record.Queued || asker.passes(node) {
 			continue
 		}
@@ -55,6 +58,11 @@ func (r *Room) gather(want record.Want, tenant record.Tenant) record.Grant {
 	}
 }
 
+// HasPlace reports whether one of the account's sweeps has a place in line.
+func (h Host) HasPlace(sweep string) bool {
+	return slices.ContainsFunc(h.Claims, func(n record.Node) bool { return n.Mine && n.IsPlace() && n.Batch == sweep })
+}
+
 // Ahead returns the node of the same account that a queued one must wait for, or nil. Another
 // account's node holds it up only for the room that it needs, as that node may be kept waiting
 // by a mark which binds its account alone.
@@ -79,7 +87,8 @@ func (h Host) Turn(queued record.Node, hardware Hardware) (grant record.Grant, w
 		return grant, h.Trouble
 	}
 	later := func(other record.Node) bool {
-		return other.Phase == record.Queued && (other.Mine || !other.Before(queued.Claim))
+		// One of the account's own that is ahead and no place has yet to be committed.
+		return other.Phase == record.Queued && ((other.Mine && !other.IsPlace()) || !other.Before(queued.Claim))
 	}
 	grant, refusal := h.Without(later).Available(Asker{}).grant(queued.Want, queued.Tenant(), 1, hardware)
 	if refusal != "" {

@@ -59,10 +59,17 @@ func (r *Room) Offer(want record.Want, tenant record.Tenant, among int) (grant r
 		return record.Grant{}, Behind
 	}
 	grant, refusal = r.offer(want, tenant, among)
-	if refusal != "" && r.waiting > 0 {
-		refusal += fmt.Sprintf(", and %d queued", r.waiting)
+	if refusal != "" {
+		refusal += r.queueNote()
 	}
 	return grant, refusal
+}
+
+func (r *Room) queueNote() string {
+	if r.waiting == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", and %d queued", r.waiting)
 }
 
 func (r *Room) offer(want record.Want, tenant record.Tenant, among int) (grant record.Grant, refusal string) {

@@ -103,11 +103,45 @@ func WriteFile(fsys FS, path string, content []byte, mode fs.FileMode) error {
 	return errors.Join(err, file.Close())
 }
 
+// DraftPrefix begins the name of a draft.
+const DraftPrefix = ".draft-"
+
 // Draft creates a private file in a folder, to be renamed once it is whole.
 func Draft(fsys FS, dir string) (file File, path string, err error) {
-	path = filepath.Join(dir, ".draft-"+strconv.FormatUint(rand.Uint64(), 36))
+	path = filepath.Join(dir, DraftPrefix+strconv.FormatUint(rand.Uint64(), 36))
 	file, err = fsys.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	return file, path, err
+}
+
+// Replace gives a file its content in one step, and does not sync it.
+func Replace(fsys FS, path string, content []byte, mode fs.FileMode) error {
+	return replace(fsys, path, content, mode, func(File) error { return nil })
+}
+
+// ReplaceDurably is Replace, such that a power cut leaves the old content or the new, and the new
+// once it has returned. The folders above the file's own must have been synced.
+func ReplaceDurably(fsys FS, path string, content []byte, mode fs.FileMode) error {
+	if err := replace(fsys, path, content, mode, File.Sync); err != nil {
+		return err
+	}
+	return Sync(fsys, filepath.Dir(path))
+}
+
+func replace(fsys FS, path string, content []byte, mode fs.FileMode, beforeRename func(File) error) error {
+	draft, draftPath, err := Draft(fsys, filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	if _, err = draft.Write(content); err == nil {
+		err = errors.Join(draft.Chmod(mode), beforeRename(draft))
+	}
+	if err = errors.Join(err, draft.Close()); err == nil {
+		err = fsys.Rename(draftPath, path)
+	}
+	if err != nil {
+		_ = fsys.Remove(draftPath)
+	}
+	return err
 }
 
 // Names lists a folder in order. One that is missing is empty.

@@ -39,7 +39,7 @@ func (l *Ledger) PutClaim(claim record.Claim) error {
 	}
 	claim.Version = record.Version
 	err := l.WriteJSON(l.claimStem(l.sys.Boot, claim.Token)+claimSuffix, storedClaim{claim, l.sys.Account(l.sys.UID)}, 0o644)
-	if err == nil && claim.Phase == record.Queued {
+	if err == nil && claim.Phase == record.Queued && !claim.IsPlace() {
 		l.putTicket(claim)
 	}
 	return err
@@ -70,7 +70,7 @@ func (l *Ledger) HasClaim(token string) bool {
 
 // LastClaim reads a token's claim of whichever boot, and returns that boot too.
 func (l *Ledger) LastClaim(token string) (claim record.Claim, boot string, err error) {
-	names, err := l.publicNames(filepath.Join(l.Dir, claimsFolder))
+	names, err := l.PublicNames(filepath.Join(l.Dir, claimsFolder))
 	for _, name := range names {
 		if boot, found := strings.CutSuffix(name, "-"+token+claimSuffix); found {
 			node, _, err := l.readClaim(l.claimStem(boot, token), l.sys.UID)

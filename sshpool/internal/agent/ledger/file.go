@@ -28,37 +28,28 @@ var ErrDamaged = errors.New("is damaged")
 
 // WriteJSON replaces a file in one step, and does not sync it. It is for what a reboot voids anyway.
 func (l *Ledger) WriteJSON(path string, value any, mode fs.FileMode) error {
-	return l.replace(path, value, mode, func(disk.File) error { return nil })
-}
-
-// writeDurably replaces a file so that a power cut leaves the old one or the new, and the new
-// once it has returned.
-func (l *Ledger) writeDurably(path string, value any, mode fs.FileMode) error {
-	if err := l.replace(path, value, mode, disk.File.Sync); err != nil {
-		return err
-	}
-	return l.syncUpward(filepath.Dir(path))
-}
-
-func (l *Ledger) replace(path string, value any, mode fs.FileMode, beforeRename func(disk.File) error) error {
 	content, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	draft, draftPath, err := disk.Draft(l.fsys, filepath.Dir(path))
+	return disk.Replace(l.fsys, path, append(content, '\n'), mode)
+}
+
+// SyncJSON is WriteJSON by [disk.ReplaceDurably].
+func (l *Ledger) SyncJSON(path string, value any, mode fs.FileMode) error {
+	content, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	if _, err = draft.Write(append(content, '\n')); err == nil {
-		err = errors.Join(draft.Chmod(mode), beforeRename(draft))
+	return disk.ReplaceDurably(l.fsys, path, append(content, '\n'), mode)
+}
+
+// writeDurably is SyncJSON for a file in the account's folder, whose folders may all be new.
+func (l *Ledger) writeDurably(path string, value any, mode fs.FileMode) error {
+	if err := l.SyncJSON(path, value, mode); err != nil {
+		return err
 	}
-	if err = errors.Join(err, draft.Close()); err == nil {
-		err = l.fsys.Rename(draftPath, path)
-	}
-	if err != nil {
-		_ = l.fsys.Remove(draftPath)
-	}
-	return err
+	return l.syncUpward(filepath.Dir(filepath.Dir(path)))
 }
 
 // overwrite rewrites a file within its own blocks, for a disk that has no room for a draft.
@@ -117,6 +108,12 @@ func (l *Ledger) SyncStateDir() {
 // ReadJSON reads a file of this account's.
 func (l *Ledger) ReadJSON(path string, into any) error {
 	_, err := l.readJSON(path, into, maxPrivateFile)
+	return err
+}
+
+// ReadPublicJSON reads a file that any account may have written.
+func (l *Ledger) ReadPublicJSON(path string, into any) error {
+	_, err := l.readJSON(path, into, maxPublicFile)
 	return err
 }
 

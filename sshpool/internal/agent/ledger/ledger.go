@@ -54,7 +54,11 @@ func folderOf(parent string, uid int) string {
 
 // OwnFolder makes parent/pool-<uid>, and refuses one that is a symlink or someone else's.
 func OwnFolder(sys *system.System, parent string) (string, error) {
-	dir := folderOf(parent, sys.UID)
+	return Own(sys, folderOf(parent, sys.UID))
+}
+
+// Own is OwnFolder for a folder of any name.
+func Own(sys *system.System, dir string) (string, error) {
 	info, err := sys.Disk.Lstat(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = disk.MkdirAll(sys.Disk, dir, 0o755); err == nil {

@@ -80,6 +80,12 @@ func (l *Ledger) SyncRecord(token string) error {
 // PutRecord replaces a record, and syncs it. It gives the node its id again if that was lost.
 func (l *Ledger) PutRecord(rec record.Record) error {
 	token, pid := rec.Claim.Token, rec.Claim.Process.PID
+	rec.Version = record.Version
+	if rec.Kept != nil && rec.End != nil {
+		// This comes first, as an older build may clean the ledger's copy away at once. If it
+		// fails, the copy is made when the job's outcome is read.
+		_ = l.SyncJSON(rec.Kept.End, rec, 0o600)
+	}
 	if err := l.Spend(token); err != nil {
 		return err
 	}
@@ -88,7 +94,6 @@ func (l *Ledger) PutRecord(rec record.Record) error {
 			return err
 		}
 	}
-	rec.Version = record.Version
 	err := l.writeDurably(l.recordPath(token), rec, 0o600)
 	if disk.NoRoom(err) && rec.End != nil {
 		// A full disk is a common reason for a node to end. The old record's block has room to say so.
@@ -99,12 +104,17 @@ func (l *Ledger) PutRecord(rec record.Record) error {
 
 // Record reads a record. The error is an ErrDamaged if it does not describe a node.
 func (l *Ledger) Record(token string) (record.Record, error) {
+	return l.RecordAt(l.recordPath(token), token)
+}
+
+// RecordAt is Record for a copy that is kept elsewhere.
+func (l *Ledger) RecordAt(path, token string) (record.Record, error) {
 	var rec record.Record
-	if err := l.ReadJSON(l.recordPath(token), &rec); err != nil {
+	if err := l.ReadJSON(path, &rec); err != nil {
 		return record.Record{}, err
 	}
 	if rec.Claim.Token != token || rec.Claim.Process.PID < 1 || rec.Folders.Work == "" {
-		return record.Record{}, fmt.Errorf("%s %w", l.recordPath(token), ErrDamaged)
+		return record.Record{}, fmt.Errorf("%s %w", path, ErrDamaged)
 	}
 	return rec, nil
 }

@@ -44,7 +44,7 @@ func (l *Ledger) DropTicket(claim record.Claim) error {
 
 // tickets lists those in an account's folder.
 func (l *Ledger) tickets(account string) (tickets []ticket) {
-	names, _ := l.publicNames(filepath.Join(account, ticketsFolder))
+	names, _ := l.PublicNames(filepath.Join(account, ticketsFolder))
 	for _, name := range names {
 		boot, rest, _ := strings.Cut(name, "-")
 		token, digits, _ := strings.Cut(rest, "-")

@@ -132,8 +132,8 @@ func (l *Ledger) hasFolder(uid int) bool {
 	return err == nil && info.IsDir() && int(disk.Inode(info).Uid) == uid
 }
 
-// publicNames lists a folder that any account may have made, in no order.
-func (l *Ledger) publicNames(dir string) ([]string, error) {
+// PublicNames lists a folder that any account may have made, in no order.
+func (l *Ledger) PublicNames(dir string) ([]string, error) {
 	folder, err := l.fsys.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, disk.IgnoreMissing(err)
@@ -158,7 +158,7 @@ func (r *reading) account(uid int) error {
 	}
 
 	dir := filepath.Join(folder, claimsFolder)
-	names, err := r.publicNames(dir)
+	names, err := r.PublicNames(dir)
 	claimed := make(map[string]bool, len(names))
 	var total int64
 	for _, name := range names {

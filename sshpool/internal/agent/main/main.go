@@ -1,7 +1,7 @@
 //go:build linux
 
 // The agent is pool's program on a host. The master uploads it and speaks to it over
-// stdin and stdout; it starts copies of itself for the jobs that outlast a connection.
+// stdin and stdout; it starts copies of itself for what outlasts a connection.
 package main
 
 import (
@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pool/pool/sshpool/internal/agent/dispatcher"
 	"github.com/pool/pool/sshpool/internal/agent/login"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
@@ -48,6 +49,8 @@ func run(ctx context.Context, args []string) error {
 		return serve(ctx, sys)
 	case len(args) == 2 && args[0] == supervisor.Command:
 		return supervise(ctx, sys, args[1])
+	case len(args) == 2 && args[0] == server.DispatchCommand:
+		return dispatch(ctx, sys, args[1])
 	case args[0] == login.ReportCommand:
 		return login.Report(sys, args[1:])
 	case args[0] == login.ReenterCommand:
@@ -91,6 +94,14 @@ func supervise(ctx context.Context, sys *system.System, token string) error {
 	// The start's garbage would otherwise stay for as long as the node idles.
 	time.AfterFunc(8*time.Second, debug.FreeOSMemory)
 	return supervisor.Run(ctx, sys, token, stdio{os.Stdin, os.Stdout}, terminated)
+}
+
+func dispatch(ctx context.Context, sys *system.System, stateDir string) error {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
+	setName("pool-dispatch")
+	sys.Launcher = proc.NewLauncher()
+	dispatcher.Run(ctx, sys, stateDir)
+	return nil
 }
 
 func becomeSubreaper(sys *system.System) error {

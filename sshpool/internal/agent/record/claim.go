@@ -62,11 +62,13 @@ type Claim struct {
 	Holder string        `json:"holder,omitempty"`
 	Lease  time.Duration `json:"lease_ns,omitempty"`
 	Grace  time.Duration `json:"grace_ns"`
-	// Attached nodes belong to a foreground run, and are never adopted.
+	// Attached nodes belong to a foreground run or to a job, and are never adopted.
 	Attached    bool `json:"attached,omitempty"`
 	Preemptible bool `json:"preemptible,omitempty"`
 	// Tunnel is set on a node that reaches its master through its holder's connection.
 	Tunnel bool `json:"tunnel,omitempty"`
+	// Attempt is set on the node of a job.
+	Attempt *Attempt `json:"attempt,omitempty"`
 
 	Want  Want  `json:"want"`
 	Grant Grant `json:"grant"`
@@ -74,6 +76,13 @@ type Claim struct {
 
 // Committed reports whether the claim has a supervisor, and so is a node.
 func (c Claim) Committed() bool { return c.Phase != Reserved && c.Deadline == 0 }
+
+// IsPlace reports whether the claim only keeps a place in line for the jobs of the sweep that
+// is its Batch. It is never committed, and lapses unless it is renewed.
+func (c Claim) IsPlace() bool { return c.Phase == Queued && c.Deadline != 0 && c.Worker == "" }
+
+// OfRun reports whether the node belongs to a foreground run.
+func (c Claim) OfRun() bool { return c.Attached && c.Attempt == nil }
 
 // Before reports whether the claim is older than another, and so ahead of it in a queue.
 func (c Claim) Before(other Claim) bool {

@@ -1,3 +1,3 @@
-// Package record is what hosts store: claims, records, marks and groups. Agents of every version
+// Package record is what hosts store: claims, records, marks, groups and sweeps. Agents of every version
 // read them, so these types only ever gain fields. docs/ledger.md has the format.
 package record

@@ -72,9 +72,12 @@ type Node struct {
 }
 
 // HasTags reports whether the node has all of the tags, with these values.
-func (n *Node) HasTags(tags map[string]string) bool {
-	for key, value := range tags {
-		if has, ok := n.Tags[key]; !ok || has != value {
+func (n *Node) HasTags(tags map[string]string) bool { return HasTags(n.Tags, tags) }
+
+// HasTags reports whether all of the wanted tags are among some, with the same values.
+func HasTags(some, wanted map[string]string) bool {
+	for key, value := range wanted {
+		if has, ok := some[key]; !ok || has != value {
 			return false
 		}
 	}

@@ -12,6 +12,8 @@ type Record struct {
 	// Workdir is where the worker starts.
 	Workdir string  `json:"workdir"`
 	Folders Folders `json:"folders"`
+	// Kept is set for the node of a job.
+	Kept *Kept `json:"kept,omitempty"`
 	// Shipped is a digest of the work folder before anything ran in it.
 	Shipped  string    `json:"shipped,omitempty"`
 	Teardown *Teardown `json:"teardown,omitempty"`
@@ -20,6 +22,15 @@ type Record struct {
 	End    *End   `json:"end,omitempty"`
 	// LogEnd says where the node's output ended, with its last words if the log could not take them.
 	LogEnd *Excerpt `json:"log_end,omitempty"`
+}
+
+// InUse are the folders that the node really has.
+func (r *Record) InUse() Folders {
+	folders := r.Folders
+	if r.Kept != nil {
+		folders.Work, folders.Log = r.Kept.Work, r.Kept.Log
+	}
+	return folders
 }
 
 // Folders are a node's own.

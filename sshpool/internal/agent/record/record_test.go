@@ -2,6 +2,7 @@ package record
 
 import (
 	"cmp"
+	"flag"
 	"os"
 	"reflect"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+var rewrite = flag.Bool("fields.rewrite", false, "add new fields to testdata/fields.txt; review the diff")
 
 // The fixture of the ledger pins the fields of the first release. This pins that they only grow.
 func TestEveryStoredFieldHasTheNameThatIsOnFile(t *testing.T) {
@@ -29,8 +32,11 @@ func TestEveryStoredFieldHasTheNameThatIsOnFile(t *testing.T) {
 			list(path+"."+cmp.Or(name, field.Name), field.Type)
 		}
 	}
-	for _, stored := range []any{Record{}, Mark{}, Group{}, Card{}} {
+	for _, stored := range []any{Record{}, Mark{}, Group{}, Card{}, Holding{}, Entry{}, Run{}, Stop{}, Dependency{}, JobNode{}} {
 		list(reflect.TypeOf(stored).Name(), reflect.TypeOf(stored))
+	}
+	if *rewrite {
+		require.NoError(t, os.WriteFile("testdata/fields.txt", []byte(strings.Join(fields, "\n")+"\n"), 0o644))
 	}
 	pinned, err := os.ReadFile("testdata/fields.txt")
 	require.NoError(t, err)

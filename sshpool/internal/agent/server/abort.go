@@ -34,7 +34,7 @@ func (s *server) abort(ctx context.Context, args wire.AbortArgs) (wire.StartRepl
 				found = append(found, wire.Result{Node: node})
 			}
 		}
-		s.orderEnds(context.WithoutCancel(ctx), found[before:], control.Ending{Cause: record.CauseStart, Reason: "its start was called off", Grace: abortGrace})
+		s.orderEnds(context.WithoutCancel(ctx), found[before:], control.Ending{Cause: record.CauseStart, Reason: wire.CalledOff, Grace: abortGrace})
 	}
 
 	var unclaimed []string

@@ -53,7 +53,7 @@ func (w *remover) remove(path string) bool {
 
 func (s *server) clean(ctx context.Context, args wire.CleanArgs) (wire.CleanReply, error) {
 	all, err := s.allEntries(ctx)
-	ended := slices.DeleteFunc(all, func(node entry) bool { return node.End == nil })
+	ended := slices.DeleteFunc(all, func(node entry) bool { return node.End == nil || (!args.All && s.awaitedByJob(node)) })
 	removal := &remover{fsys: s.sys.Disk, dryRun: args.DryRun, err: err}
 	if args.All {
 		err = s.cleanAll(ctx, removal, ended)
@@ -95,13 +95,16 @@ func (s *server) whySpared(claim record.Claim) string {
 }
 
 func (s *server) cleanAll(ctx context.Context, removal *remover, ended []entry) error {
-	if err := s.checkIdle(); err != nil {
+	if err := cmp.Or(s.checkNoJobs(), s.checkIdle()); err != nil {
 		return err
 	}
 	for _, node := range ended {
 		if s.ledger.SparedFor(node.Claim) > 0 {
 			return fmt.Errorf("node %d cannot go: %s", node.Process.PID, s.whySpared(node.Claim))
 		}
+	}
+	if err := s.cleanSpool(removal); err != nil {
+		return err
 	}
 	// The bulk goes before the lock is taken, as other accounts wait on that.
 	if s.data != s.ledger.Dir || !removal.dryRun {
@@ -154,7 +157,7 @@ func (s *server) checkIdle() error {
 	live := 0
 	view := s.ledger.Read()
 	for _, node := range view.Claims {
-		if node.Mine {
+		if node.Mine && !node.IsPlace() {
 			live++
 		}
 	}

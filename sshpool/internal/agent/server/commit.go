@@ -113,16 +113,23 @@ func (s *server) launchAll(args wire.CommitArgs) ([]record.Node, error) {
 		if i > 0 {
 			previous = args.Members[i-1].Token
 		}
-		var err error
-		if nodes[i], err = s.launch(args.Spec, args.Members[i], previous); err != nil {
+		launched, err := s.launch(args.Spec, args.Members[i], previous)
+		if err != nil {
 			failure.CompareAndSwap(nil, &err)
 		}
+		nodes[i] = launched.Node
 	})
 	return nodes, *cmp.Or(failure.Load(), new(error))
 }
 
+// launched is a new node. Its channel is closed when its supervisor has exited.
+type launched struct {
+	record.Node
+	exited <-chan struct{}
+}
+
 // launch gives a reservation its supervisor, unless the token is spent.
-func (s *server) launch(spec wire.Spec, member wire.Member, previous string) (none record.Node, _ error) {
+func (s *server) launch(spec wire.Spec, member wire.Member, previous string) (none launched, _ error) {
 	token := member.Token
 	if s.ledger.Spent(token) {
 		// Another agent may be between the record and the claim: the lock waits for it.
@@ -158,7 +165,7 @@ func (s *server) launch(spec wire.Spec, member wire.Member, previous string) (no
 	orders.Spec, orders.Previous = spec, previous
 	// If this fails the supervisor is dead, and the node is recorded as lost.
 	_ = standby.Order(orders)
-	return s.ledger.Node(*rec), nil
+	return launched{s.ledger.Node(*rec), standby.Done}, nil
 }
 
 // syncRecord passes over a record that is not there: its token was aborted, or a cleaner took
@@ -204,9 +211,11 @@ func (s *server) makeNode(token string, process record.Process, spec wire.Spec) 
 	if claim.Phase == record.Reserved {
 		claim.Phase, claim.RunningSince = record.Held, time.Now()
 	}
-	rec := s.newRecord(claim, spec)
-	err = s.ledger.DraftRecord(rec)
-	if err == nil && claim.Attached {
+	rec, err := s.newRecord(claim, spec)
+	if err == nil {
+		err = s.ledger.DraftRecord(rec)
+	}
+	if err == nil && claim.OfRun() {
 		err = s.ledger.Spare(token)
 	}
 	if err == nil {
@@ -220,10 +229,17 @@ func (s *server) makeNode(token string, process record.Process, spec wire.Spec) 
 	return &rec, nil
 }
 
-func (s *server) newRecord(claim record.Claim, spec wire.Spec) record.Record {
+func (s *server) newRecord(claim record.Claim, spec wire.Spec) (record.Record, error) {
 	rec := record.Record{Boot: s.sys.Boot, Claim: claim, Command: slices.Clone(spec.Command), Folders: s.foldersOf(claim)}
 	rec.Command[0] = wire.Shown(rec.Command[0])
-	rec.Workdir = rec.Folders.Work
+	if attempt := claim.Attempt; attempt != nil {
+		holding, err := s.spool.Holding(attempt.Sweep)
+		if err != nil {
+			return rec, err
+		}
+		rec.Kept = holding.Kept(attempt.Index, claim.Token)
+	}
+	rec.Workdir = rec.InUse().Work
 	if spec.Workdir != "" {
 		// A relative path starts at home, as it does for ssh and scp.
 		rec.Workdir = s.expandHome(spec.Workdir)
@@ -234,5 +250,5 @@ func (s *server) newRecord(claim record.Claim, spec wire.Spec) record.Record {
 	if len(spec.Teardown) > 0 {
 		rec.Teardown = &record.Teardown{Command: spec.Teardown, Env: spec.Env, Vars: spec.Vars, Login: spec.Login, Activate: spec.Activate}
 	}
-	return rec
+	return rec, nil
 }

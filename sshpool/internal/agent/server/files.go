@@ -59,11 +59,7 @@ func (s *server) fetch(ctx context.Context, stream wire.Stream, args wire.FetchA
 	if err := stream.Reply(wire.None(false)); err != nil {
 		return err
 	}
-	go func() {
-		// A master that gives up closes its side, and reads no more.
-		_, _ = io.Copy(io.Discard, stream.Conn)
-		wire.Abandon(stream.Conn)
-	}()
+	go abandonAtEnd(stream)
 	body := bufio.NewWriterSize(stream.Conn, 256<<10)
 	pieces, flushed := wire.NewCodec(nil, body), time.Now()
 	// An error here is the connection's, so there is nobody to tell of it.
@@ -75,4 +71,10 @@ func (s *server) fetch(ctx context.Context, stream wire.Stream, args wire.FetchA
 		return err
 	})
 	return nil
+}
+
+// abandonAtEnd ends the sending to a master that has given up: it closes its side, and reads no more.
+func abandonAtEnd(stream wire.Stream) {
+	_, _ = io.Copy(io.Discard, stream.Conn)
+	wire.Abandon(stream.Conn)
 }

@@ -48,6 +48,11 @@ func (s *server) findEntry(ctx context.Context, ref wire.Ref) (entry, error) {
 		s.cleanUpAfter(ctx, []ledger.DeadNode{*dead})
 		found, _, err = s.inspect(ctx, token)
 	}
+	if errors.Is(err, fs.ErrNotExist) || (err == nil && found.End != nil) {
+		if final, ok := s.keptEnd(token); ok {
+			found.Node, found.record, err = s.ledger.Node(final), final, nil
+		}
+	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist), err == nil && ref.Token == "" && found.Process.PID != ref.PID:
 		return entry{}, noNode(ref)

@@ -35,7 +35,7 @@ func (s *server) read(ctx context.Context, args wire.ReadArgs) (wire.ReadReply, 
 // readOnce goes by the log's files. For what they lack it turns to the supervisor, and once that
 // is gone to the record.
 func (s *server) readOnce(ctx context.Context, found entry, args wire.ReadArgs) (wire.ReadReply, error) {
-	reply, err := store.ReadLog(s.sys.Disk, found.record.Folders.Log, args.Offset)
+	reply, err := store.ReadLog(s.sys.Disk, found.record.InUse().Log, args.Offset)
 	lacking := len(reply.Chunks) == 0 || (reply.Skipped > 0 && reply.Why == "")
 	link := cmp.Or(found.lingering, new(s.linkTo(found.Claim)))
 	var excerpt *record.Excerpt

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
+	"github.com/pool/pool/sshpool/internal/agent/spool"
 	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -35,6 +36,7 @@ func (s *server) open(ctx context.Context, stream *wire.Codec, args wire.OpenArg
 		s.ledger.SyncStateDir()
 		s.takeOver(ctx)
 	}
+	s.work.Go(func() { s.keepDispatcher(ctx) })
 	s.work.Go(func() {
 		watcher := s.ledger.WatchNodes()
 		defer watcher.Close()
@@ -77,7 +79,7 @@ func (s *server) setUp(site wire.Site) (err error) {
 	if s.scratch, err = ledger.OwnFolder(s.sys, site.ScratchDir); err != nil {
 		return fmt.Errorf("scratch_dir: %w", err)
 	}
-	s.site, s.machine = site, probe.NewMachine(s.sys, site, s.ledger)
+	s.site, s.machine, s.spool = site, probe.NewMachine(s.sys, site, s.ledger), spool.At(s.sys, s.ledger)
 	return nil
 }
 

@@ -35,6 +35,7 @@ func (s *server) pruneHourly(ctx context.Context) {
 
 // prune never removes what a worker wrote, nor the record that leads to it.
 func (s *server) prune() {
+	s.forgetEndedAttempts(forgetAfter)
 	pidsByFolder := sync.OnceValue(s.pidsByFolder)
 	// What cannot be pruned now is left for the next round.
 	tokens, _ := s.ledger.Tokens()
@@ -55,6 +56,7 @@ func (s *server) prune() {
 		}
 	}
 	store.CacheIn(s.sys.Disk, s.data).Trim(0)
+	s.spool.Prune()
 	s.pruneAgents()
 }
 

@@ -104,7 +104,7 @@ func (s *server) grant(view ledger.View, args wire.ReserveArgs) (reply wire.Star
 		return reply, errSuperseded
 	}
 	request := admit.Request{
-		Asker:  admit.Asker{Preemptible: first.Preemptible, Queues: args.Queue, Victims: args.Victims},
+		Asker:  admit.Asker{Preemptible: first.Preemptible, Queues: args.Queue, Victims: args.Victims, Place: args.Place},
 		Want:   first.Want,
 		Tenant: record.Tenant{UID: s.sys.UID, Owner: first.Owner},
 		Count:  len(args.Claims),

@@ -17,6 +17,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
 	"github.com/pool/pool/sshpool/internal/agent/probe"
+	"github.com/pool/pool/sshpool/internal/agent/spool"
 	"github.com/pool/pool/sshpool/internal/agent/system"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -28,6 +29,7 @@ type server struct {
 	sys    *system.System
 	site   wire.Site
 	ledger *ledger.Ledger
+	spool  *spool.Spool
 	// data and scratch are the account's folders.
 	data, scratch string
 	machine       *probe.Machine
@@ -37,10 +39,11 @@ type server struct {
 	changing atomic.Int32
 	// calledOff has the tokens whose commit an abort may have overtaken on this connection. The ledger
 	// notes them too, but may be deleted before that commit gets the lock.
-	calledOff sync.Map
-	snapshots snapshots
-	restoring restoring
-	meter     meter
+	calledOff  sync.Map
+	snapshots  snapshots
+	spoolWatch spoolWatch
+	restoring  restoring
+	meter      meter
 }
 
 // Serve answers the calls that come over the link, until that ends.
@@ -119,6 +122,17 @@ func (s *server) handlers() map[string]handler {
 	answer(all, wire.Tail, s.tail)
 	answer(all, wire.Input, s.input)
 	answer(all, wire.Signal, s.signal)
+	answer(all, wire.Sweeps, s.sweeps)
+	answer(all, wire.Install, s.install)
+	answer(all, wire.Edit, s.edit)
+	answer(all, wire.Retire, s.retire)
+	answer(all, wire.Stand, s.stand)
+	answer(all, wire.Outcomes, s.outcomes)
+	answer(all, wire.ReadOrder, reading(s, (*spool.Holding).Order))
+	answer(all, wire.ReadList, reading(s, (*spool.Holding).List))
+	answer(all, wire.ReadSecrets, reading(s, (*spool.Holding).Secrets))
+	answer(all, wire.ReadJobs, s.readJobs)
+	converse(all, wire.ReadBlobs, s.readBlobs)
 	converse(all, wire.Put, s.put)
 	converse(all, wire.Fetch, s.fetch)
 	converse(all, wire.Dial, s.dial)

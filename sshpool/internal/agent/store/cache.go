@@ -5,6 +5,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -92,6 +93,22 @@ func (c Cache) Put(blob wire.Blob, from io.Reader, buffer []byte) error {
 		return fmt.Errorf("storing a file: %w", err)
 	}
 	return nil
+}
+
+// Open reads a blob.
+func (c Cache) Open(blob wire.Blob) (disk.File, error) { return disk.Open(c.fsys, c.path(blob)) }
+
+// CopyDurably makes a new cache of some blobs, which survives a power cut once the folder above it is synced.
+func (c Cache) CopyDurably(ctx context.Context, to Cache, blobs []wire.Blob) error {
+	files := make([]wire.File, len(blobs))
+	for i, blob := range blobs {
+		files[i] = wire.File{Path: filepath.Base(blob.Hash), Mode: 0o400, Blob: blob}
+	}
+	err := c.Fill(ctx, to.Dir, files)
+	for i := 0; i < len(blobs) && err == nil; i++ {
+		err = cmp.Or(ctx.Err(), disk.Sync(c.fsys, to.path(blobs[i])))
+	}
+	return cmp.Or(err, disk.Sync(c.fsys, to.Dir))
 }
 
 // Trim makes room for incoming bytes within the cache's bound.

@@ -57,7 +57,7 @@ func (c Cache) Fill(ctx context.Context, dir string, files []wire.File) error {
 }
 
 func (c Cache) copyOut(ctx context.Context, path string, file wire.File) error {
-	src, err := disk.Open(c.fsys, c.path(file.Blob))
+	src, err := c.Open(file.Blob)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errors.New("something has deleted it from the host's cache")
 	} else if err != nil {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/pool/pool/sshpool/internal/agent/login"
 	"github.com/pool/pool/sshpool/internal/agent/proc"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -21,15 +22,35 @@ func (r *runner) captureEnvironment(ctx context.Context) error {
 	// The shell gets them too, so that activate can use them.
 	env := proc.Setenv(r.orders.Environ, own)
 	if r.spec.Login {
-		login, err := r.login.Capture(ctx, r.container, env, r.spec.Activate)
+		captured, err := r.captureLogin(ctx, env, own)
 		if err != nil {
 			return err
 		}
-		syscall.Umask(login.Umask)
-		env = proc.Setenv(login.Env, own)
+		syscall.Umask(captured.Umask)
+		env = proc.Setenv(captured.Env, own)
 	}
 	r.env = unbuffered(env)
 	return nil
+}
+
+// namesOwnVariable reports whether shell code may use a variable that differs between the attempts of a sweep.
+func namesOwnVariable(code string) bool {
+	return strings.Contains(code, "POOL_") || strings.Contains(code, "CUDA_VISIBLE_DEVICES") || strings.Contains(code, "OMP_NUM_THREADS")
+}
+
+// captureLogin runs the login shell once for all attempts of a sweep, unless its result may depend on the attempt.
+func (r *runner) captureLogin(ctx context.Context, env []string, own map[string]string) (login.Login, error) {
+	capture := func() (login.Login, error) { return r.login.Capture(ctx, r.container, env, r.spec.Activate) }
+	kept := r.orders.Record.Kept
+	if kept == nil || kept.Login == "" || r.orders.CleanUp != nil || namesOwnVariable(r.spec.Activate) {
+		return capture()
+	}
+	particular := []string{r.folders.Work, r.folders.Scratch, r.folders.Secrets, own["POOL_JOB"], own["POOL_NODE_ID"]}
+	return login.Share(ctx, r.sys.Disk, kept.Login, capture, func(entry string) bool {
+		name, value, _ := strings.Cut(entry, "=")
+		_, replaced := own[name]
+		return !replaced && slices.ContainsFunc(particular, func(text string) bool { return strings.Contains(value, text) })
+	})
 }
 
 // unbuffered keeps Python from holding its output back, as it does for a pipe: the log would

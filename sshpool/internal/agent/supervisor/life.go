@@ -110,7 +110,11 @@ func (r *runner) takeShare(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := store.CacheIn(r.sys.Disk, r.orders.Data).Fill(ctx, r.folders.Work, r.spec.Files); err != nil {
+	source := r.orders.Data
+	if kept := r.orders.Record.Kept; kept != nil {
+		source = kept.Files
+	}
+	if err := store.CacheIn(r.sys.Disk, source).Fill(ctx, r.folders.Work, r.spec.Files); err != nil {
 		return err
 	}
 	r.spec.Files = nil

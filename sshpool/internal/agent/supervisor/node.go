@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -62,7 +63,7 @@ func Run(ctx context.Context, sys *system.System, token string, agent io.ReadWri
 
 	l := ledger.At(sys, orders.Site.StateDir)
 	claim := orders.Record.Claim
-	output := session.NewOutput(sys.Disk, orders.Record.Folders.Log, claim.Attached && orders.CleanUp == nil)
+	output := session.NewOutput(sys.Disk, orders.Record.InUse().Log, claim.OfRun() && orders.CleanUp == nil)
 	n := &node{
 		sys:          sys,
 		orders:       orders,
@@ -147,6 +148,12 @@ func (n *node) cleanUpOrphans(ctx context.Context) error {
 	}
 	if stored, err := n.ledger.Record(token); err == nil && stored.End != nil {
 		return n.ledger.ReleaseOfBoot(rec.Boot, token)
+	}
+	if rec.Kept != nil {
+		// The supervisor of a job's node records its end in the spool first.
+		if final, err := n.ledger.RecordAt(rec.Kept.End, token); err == nil {
+			return errors.Join(n.ledger.PutRecord(final), n.ledger.ReleaseOfBoot(rec.Boot, token))
+		}
 	}
 	// After a reboot, the old pids and the old tree id prove nothing.
 	var tree proc.Tree

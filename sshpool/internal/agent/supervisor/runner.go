@@ -34,7 +34,7 @@ func newRunner(n *node, in container.Container) *runner {
 	rec, spec := n.orders.Record, n.orders.Spec
 	// The runner has the only copy, and lets go of the list of files once it has used it.
 	n.orders.Spec = wire.Spec{}
-	return &runner{node: n, container: in, spec: spec, folders: rec.Folders, workdir: rec.Workdir}
+	return &runner{node: n, container: in, spec: spec, folders: rec.InUse(), workdir: rec.Workdir}
 }
 
 // checkWorkdir makes the node's own work folder again if that is gone, so that a worker which

@@ -109,7 +109,7 @@ func (u *upkeep) showLogTrouble(trouble error) {
 }
 
 func (u *upkeep) touch() {
-	folders := u.orders.Record.Folders
+	folders := u.orders.Record.InUse()
 	paths := append(u.ledger.Paths(u.entry.claim()), folders.Work, folders.Scratch)
 	for _, dir := range []string{folders.Log, folders.Secrets} {
 		names, _ := disk.Names(u.sys.Disk, dir)

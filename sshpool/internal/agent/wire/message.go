@@ -41,6 +41,10 @@ type Code string
 const (
 	// NoNode: the ledger knows no such node.
 	NoNode Code = "no-node"
+	// NoSweep: the spool has no such sweep.
+	NoSweep Code = "no-sweep"
+	// InDoubt: the call failed, and may have taken effect all the same.
+	InDoubt Code = "in-doubt"
 	// NoFile: the path does not exist.
 	NoFile Code = "no-file"
 	// Superseded: another holder has adopted the group.

@@ -155,6 +155,8 @@ type ReserveArgs struct {
 	// Victims are the tokens of preemptible nodes whose room counts as free. The commit
 	// fails unless they have ended.
 	Victims []string
+	// Place is as in admit.Asker.
+	Place string
 	// Epoch is the holder's, as in HoldArgs.
 	Epoch int64
 	// Again marks a repeat after a lost reply. A refusal then also spends the tokens,
@@ -195,6 +197,9 @@ type AbortArgs struct {
 // Lapsed is the refusal of a commit whose reservation is gone. Unlike any other, it may come after
 // nodes were made.
 const Lapsed = "the reservation has lapsed, or was lost with its connection"
+
+// CalledOff is the reason given for a node that an abort ended.
+const CalledOff = "its start was called off"
 
 // StartReply holds a refusal, or a node for each token. A commit that lapses or fails midway still
 // names the nodes that it has launched, as their records may not last until the master asks.

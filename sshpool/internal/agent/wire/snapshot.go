@@ -13,7 +13,7 @@ const Cores = -1
 // DefaultStateDir is local on nearly every host, where homes are often on NFS.
 const DefaultStateDir = "/var/tmp"
 
-// Site is what the inventory says of a host.
+// Site is what the inventory says of a host. The spool stores a sweep's, so it only ever gains fields.
 type Site struct {
 	Name    string
 	Address string

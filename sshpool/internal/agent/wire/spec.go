@@ -7,7 +7,7 @@ import (
 )
 
 // Spec is what a supervisor runs. It goes there through a pipe; the ledger keeps only
-// what a teardown needs, and never the secrets.
+// what a teardown needs, and never the secrets. The spool stores a sweep's, so it only ever gains fields.
 type Spec struct {
 	Command []string
 	// Env is the inventory's and the worker's; Vars are pool's own, which win.

@@ -1,0 +1,100 @@
+//go:build linux
+
+package dispatcher
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pool/pool/sshpool/internal/agent/disk"
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/server"
+	"github.com/pool/pool/sshpool/internal/agent/spool"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+)
+
+// sweep is one that has jobs waiting or running here.
+type sweep struct {
+	*dispatcher
+	holding  *spool.Holding
+	template wire.Template
+	list     wire.List
+	local    server.Local
+	// data is held open with a flock, which keeps systemd-tmpfiles from its files.
+	data disk.File
+	// stoodAt is when it last took or renewed its place in line, or zero if it has none.
+	stoodAt time.Time
+
+	mu sync.Mutex
+	// followed has the token of each attempt that a goroutine sees to its end, and whether it was told to stop.
+	followed map[string]bool
+	ended    bool
+}
+
+// open fails only for now: the next round tries again.
+func (d *dispatcher) open(report record.Holding) (*sweep, error) {
+	if s := d.sweeps[report.ID]; s != nil {
+		return s, nil
+	}
+	holding, err := d.spool.Holding(report.Sweep.ID)
+	if err != nil {
+		return nil, err
+	}
+	s := &sweep{dispatcher: d, holding: holding, followed: map[string]bool{}}
+	if s.template, err = holding.Template(); err != nil {
+		return nil, d.bar(holding, report, err)
+	}
+	if s.list, err = holding.List(); err != nil {
+		return nil, d.bar(holding, report, err)
+	}
+	if s.local, err = server.NewLocal(d.sys, s.template.Site, d.spool); err != nil {
+		return nil, d.bar(holding, report, err)
+	}
+	if s.data, err = disk.Open(d.sys.Disk, holding.Data); err == nil {
+		_ = d.sys.Disk.Flock(s.data, unix.LOCK_SH)
+	}
+	d.sweeps[report.ID] = s
+	return s, nil
+}
+
+// bar counts a fault that keeps all of a sweep's jobs from starting as a misfire, so that it shows,
+// and balancing takes them elsewhere.
+func (d *dispatcher) bar(holding *spool.Holding, report record.Holding, fault error) error {
+	if !report.Misfires.Bar() {
+		_, _ = holding.Edit(wire.EditArgs{Misfire: fault.Error()})
+	}
+	return fault
+}
+
+func (s *sweep) close() {
+	s.leaveLine()
+	if s.data != nil {
+		_ = s.data.Close()
+	}
+}
+
+// judgeDependencies releases or cancels the sweep's jobs if what this host has of the others settles that.
+func (s *sweep) judgeDependencies(report record.Holding, all []record.Holding) record.Holding {
+	edit := wire.EditArgs{Release: true}
+	for _, dependency := range report.Sweep.After {
+		var jobs []record.Run
+		if at := slices.IndexFunc(all, func(h record.Holding) bool { return h.Sweep.ID == dependency.Sweep }); at >= 0 {
+			jobs = all[at].Outline
+		}
+		met, broken := dependency.Judge(jobs)
+		edit.Release = edit.Release && met
+		if broken != "" {
+			edit.Changes = wire.GiveUpOn(report.Outline, record.Cancelled, broken)
+		}
+	}
+	if !edit.Release && edit.Changes == nil {
+		return report
+	}
+	if edited, err := s.holding.Edit(edit); err == nil {
+		return edited
+	}
+	return report
+}
