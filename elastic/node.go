@@ -122,6 +122,8 @@ type Node struct {
 	Port int    `json:"port"`
 	// Batch is shared by the nodes of one start.
 	Batch string `json:"batch"`
+	// Job is the id of the job that the node is an attempt of, or empty.
+	Job string `json:"job"`
 	// Restarts counts how often the worker was started again under this id.
 	Restarts int `json:"restarts"`
 	// Preemptible nodes yield to ordinary requests.

@@ -1,6 +1,7 @@
 package sshpool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,12 +10,13 @@ import (
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/jobs"
 )
 
 // CleanOptions say what Clean removes.
 type CleanOptions struct {
 	// All removes all that the account has on a host, whoever the owner: the agent and the
-	// ledger too. A host where the account has live nodes refuses.
+	// ledger too. A host where the account has live nodes, or a part of an unfinished sweep, refuses.
 	All bool
 	// DryRun only lists.
 	DryRun bool
@@ -36,7 +38,8 @@ type Leftover struct {
 
 // Clean removes the work folders, logs and records of this owner's ended nodes and, where
 // the account has no live node, the cache of shipped files. It spares, and logs, the nodes whose
-// output or results a [Pool.Run] has yet to fetch. The error has every host that failed.
+// output or results a [Pool.Run] has yet to fetch. It takes a sweep only whole, once all of its
+// jobs have ended and no other waits for it. The error has every host that failed.
 func (p *Pool) Clean(ctx context.Context, options CleanOptions) ([]Leftover, error) {
 	hosts, err := p.hosts(options.Hosts)
 	if err != nil {
@@ -56,13 +59,15 @@ func (p *Pool) Clean(ctx context.Context, options CleanOptions) ([]Leftover, err
 	case args.All && args.Narrowed():
 		return nil, mistake("a clean of all takes everything, so it cannot also pick nodes by worker, tag or age")
 	}
+	survey := fleet.Look(ctx, hosts, wire.LookArgs{})
+	sweeps, sweepsErr := jobs.Clean(ctx, p.launcher, survey, args)
 	found := make([][]Leftover, len(hosts))
-	errs := fleet.Each(fleet.Look(ctx, hosts, wire.LookArgs{}), func(i int, view fleet.View) error {
-		if view.Err != nil || view.SameAs != nil {
-			return view.Err
+	errs := fleet.Each(survey, func(i int, view fleet.View) error {
+		if view.Err != nil || view.SameAs != nil || sweeps.Refusals[view.Host] != nil {
+			return cmp.Or(view.Err, sweeps.Refusals[view.Host])
 		}
 		reply, err := view.Host.Clean(ctx, args)
-		for _, leftover := range reply.Leftovers {
+		for _, leftover := range sweeps.With(view.Host, reply.Leftovers) {
 			found[i] = append(found[i], Leftover{Host: view.Host.Name(), Path: leftover.Path, Size: elastic.Bytes(leftover.Size)})
 		}
 		for _, spared := range reply.Spared {
@@ -73,5 +78,5 @@ func (p *Pool) Clean(ctx context.Context, options CleanOptions) ([]Leftover, err
 		}
 		return err
 	})
-	return slices.Concat(found...), fleet.Join(errs...)
+	return slices.Concat(found...), fleet.Join(append(errs, sweepsErr)...)
 }

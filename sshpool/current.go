@@ -26,7 +26,7 @@ func (p *Pool) WaitAll(ctx context.Context, filter Filter) ([]elastic.Node, erro
 // CurrentWork parts the nodes of this Pool's owner and account that pass the filter, live or
 // ended, into the current work and what came earlier. The current work is the starts that still
 // have a live node, or else the latest start, and any node that ended after those began. So a
-// node that failed early is current, and last week's is not.
+// node that failed early is current, and last week's is not. The nodes of jobs are in neither.
 //
 // With [Filter.Since], the current work is the starts that still have a live node, and any node
 // that ended after those began or after that time. The error is as for [Pool.Nodes].
@@ -34,7 +34,8 @@ func (p *Pool) CurrentWork(ctx context.Context, filter Filter) (current, earlier
 	since := filter.Since
 	filter.Mine, filter.Ended, filter.Usage, filter.Since = true, true, false, time.Time{}
 	nodes, err := p.Nodes(ctx, filter)
-	current, earlier = splitSweeps(withoutRetried(nodes), since)
+	nodes = slices.DeleteFunc(nodes, func(n elastic.Node) bool { return n.Job != "" })
+	current, earlier = splitCurrent(withoutRetried(nodes), since)
 	return current, earlier, err
 }
 
@@ -46,10 +47,10 @@ func idsOf(nodes []elastic.Node) []elastic.NodeID {
 	return ids
 }
 
-// splitSweeps picks, from live and ended nodes, those that a wait would have covered had it
+// splitCurrent picks, from live and ended nodes, those that a wait would have covered had it
 // been called as the current work began. Nodes of other batches count if they ended after that,
-// which is what joins the separate starts of a shell loop, and leaves out the sweeps that were over by then.
-func splitSweeps(nodes []elastic.Node, since time.Time) (current, earlier []elastic.Node) {
+// which is what joins the separate starts of a shell loop, and leaves out the starts that were over by then.
+func splitCurrent(nodes []elastic.Node, since time.Time) (current, earlier []elastic.Node) {
 	began := map[string]time.Time{}
 	going := map[string]bool{}
 	for _, n := range nodes {

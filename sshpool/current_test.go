@@ -39,17 +39,17 @@ func TestASweepHasItsEarlyFailuresAndNoOlderOnes(t *testing.T) {
 			[]elastic.NodeID{"straggler", "new"},
 		},
 	} {
-		current, earlier := splitSweeps(c.nodes, time.Time{})
+		current, earlier := splitCurrent(c.nodes, time.Time{})
 		assert.Equal(t, c.want, idsOf(current), name)
 		assert.Equal(t, []elastic.NodeID{"old"}, idsOf(earlier), name)
 	}
 
 	loop := []elastic.Node{node("old", "", 0, 5), node("first", "", 10, 11), node("last", "", 12, 13)}
 	for since, want := range map[int64][]elastic.NodeID{9: {"first", "last"}, 12: {"last"}, 14: {}} {
-		current, earlier := splitSweeps(loop, time.Unix(since, 0))
+		current, earlier := splitCurrent(loop, time.Unix(since, 0))
 		assert.Equal(t, want, idsOf(current), since)
 		assert.Len(t, earlier, len(loop)-len(want))
 	}
-	current, _ := splitSweeps([]elastic.Node{node("early", "1", 10, 11), node("live", "1", 10, live)}, time.Unix(20, 0))
+	current, _ := splitCurrent([]elastic.Node{node("early", "1", 10, 11), node("live", "1", 10, live)}, time.Unix(20, 0))
 	assert.Len(t, current, 2, "a start that is still going counts whole, whatever the time")
 }

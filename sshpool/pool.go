@@ -17,6 +17,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/jobs"
 	"github.com/pool/pool/sshpool/internal/launch"
 	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -126,6 +127,9 @@ func public(err error) error {
 	}
 	if wire.HasCode(err, wire.NoNode) {
 		return alsoError{err, ErrNoNode}
+	}
+	if errors.Is(err, jobs.ErrNotFound) {
+		return alsoError{err, ErrNoJob}
 	}
 	return err
 }

@@ -39,7 +39,8 @@ func (p *Pool) Stop(ctx context.Context, options StopOptions, ids ...elastic.Nod
 }
 
 // StopAll stops the nodes of this Pool's owner and account that pass the filter, and returns
-// them as they ended. If a host was silent the error holds an [*elastic.PartialError].
+// them as they ended. If a host was silent the error holds an [*elastic.PartialError]. It cancels the
+// jobs whose nodes it stops, and no job that waits: [Pool.StopJobs] does that.
 func (p *Pool) StopAll(ctx context.Context, options StopOptions, filter Filter) ([]elastic.Node, error) {
 	hosts, err := p.hosts(filter.Hosts)
 	if err != nil {

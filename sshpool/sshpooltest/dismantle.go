@@ -57,6 +57,9 @@ func (l *Lab) stopNodes() error {
 
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
+	if err := stopJobs(ctx, pool); err != nil {
+		return err
+	}
 	nodes, err := pool.Nodes(ctx, sshpool.Filter{})
 	if len(nodes) == 0 {
 		return err
@@ -66,6 +69,21 @@ func (l *Lab) stopNodes() error {
 		ids[i] = node.ID
 	}
 	return errors.Join(err, pool.Stop(ctx, sshpool.StopOptions{Grace: deploy.NoGrace}, ids...))
+}
+
+// stopJobs comes first, or each node that is stopped would make room for another.
+func stopJobs(ctx context.Context, pool *sshpool.Pool) error {
+	sweeps, err := pool.Sweeps(ctx)
+	var ids []sshpool.JobID
+	for _, sweep := range sweeps {
+		if sweep.Mine && sweep.Counts[sshpool.JobWaiting]+sweep.Counts[sshpool.JobRunning] > 0 {
+			ids = append(ids, sweep.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return err
+	}
+	return pool.StopJobs(ctx, sshpool.StopOptions{Grace: deploy.NoGrace}, ids...)
 }
 
 // removeTree also removes folders that a worker left read-only.

@@ -62,7 +62,7 @@ func (n Node) Public() elastic.Node {
 		Command:     slices.Clone(n.Command),
 		Workdir:     n.Workdir,
 		Started:     n.Started,
-		Request:     requestOf(n.Want),
+		Request:     Request(n.Want),
 		Resources:   Resources(n.Grant),
 		Port:        n.Grant.Port,
 		Batch:       n.Batch,
@@ -73,6 +73,9 @@ func (n Node) Public() elastic.Node {
 	if shot != nil {
 		public.Addr = shot.Addr
 		public.Draining = shot.Mark != nil && shot.Mark.Drain
+	}
+	if n.Attempt != nil {
+		public.Job = n.Attempt.JobID()
 	}
 	if n.Ordinal != record.NoOrdinal {
 		public.Ordinal = new(n.Ordinal)
@@ -116,7 +119,8 @@ func Resources(grant record.Grant) elastic.Resources {
 	}
 }
 
-func requestOf(want record.Want) elastic.NodeRequest {
+// Request is a want as the library's user sees it.
+func Request(want record.Want) elastic.NodeRequest {
 	return elastic.NodeRequest{
 		CPU:       want.CPU,
 		MaxCPU:    want.MaxCPU,

@@ -47,7 +47,7 @@ func (a *attempt) reservedEndpoints() (all []endpoint) {
 func (a *attempt) reserveAndCommit(ctx context.Context, t terms) error {
 	first := a.parts[0]
 	alone := len(a.parts) == 1 && a.Ordinals == nil
-	if alone && len(first.victims) == 0 && len(a.inputs.files.Blobs(first.shot.Platform)) == 0 {
+	if alone && len(first.victims) == 0 && len(a.inputs.Files.Blobs(first.shot.Platform)) == 0 {
 		a.history.warnOfRepeat(ctx, a.Fleet.Log)
 		args := a.commitArgs(first, t, a.groupVars(t))
 		args.Reserve = new(a.reserveArgs(first))
@@ -70,6 +70,21 @@ func (a *attempt) groupVars(t terms) map[string]string {
 	if a.Role != nil {
 		t.leader = a.Role.leader(a.firstNode().addr)
 	}
+	return t.vars()
+}
+
+// GangVars are the variables that tell the nodes of a gang of each other, given their addresses and
+// ports in the order of their ranks. A node that is alone may have wire.OwnPort, or no port.
+func GangVars(addrs, ports []string) map[string]string {
+	t := terms{size: len(addrs), leader: endpoint{addrs[0], wire.OwnPort}}
+	for i, port := range ports {
+		t.peers = append(t.peers, endpoint{addrs[i], port})
+		t.leader = t.peers[0]
+	}
+	return t.vars()
+}
+
+func (t terms) vars() map[string]string {
 	peers := make([]string, len(t.peers))
 	for i, peer := range t.peers {
 		peers[i] = net.JoinHostPort(peer.addr, peer.port)
@@ -153,7 +168,7 @@ func (a *attempt) send(ctx context.Context, p *part, args wire.CommitArgs) error
 	for _, node := range p.host.Nodes(p.nodes) {
 		a.Holder.Hold(node)
 		if a.Foreground != nil {
-			a.Foreground.Committed(node, a.inputs.files)
+			a.Foreground.Committed(node, a.inputs.Files)
 		}
 	}
 	return nil

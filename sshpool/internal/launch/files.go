@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"io"
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
@@ -9,17 +10,23 @@ import (
 	"github.com/pool/pool/sshpool/internal/remote"
 )
 
-// sendFiles sends the host what its cache lacks.
+// Content opens the bytes of some blobs, one after another. It tells progress how many it has given.
+type Content func(blobs []wire.Blob, progress func(sent int64)) io.ReadCloser
+
 func (a *attempt) sendFiles(ctx context.Context, p *part) error {
-	blobs := a.inputs.files.Blobs(p.shot.Platform)
+	return a.Send(ctx, p.host, a.inputs.Files.Blobs(p.shot.Platform), a.inputs.Files.Content)
+}
+
+// Send gives a host the blobs that its cache lacks.
+func (l *Launcher) Send(ctx context.Context, host *fleet.Host, blobs []wire.Blob, content Content) error {
 	if len(blobs) == 0 {
 		return nil
 	}
-	lacking, err := missing(ctx, p.host, blobs)
+	lacking, err := missing(ctx, host, blobs)
 	if err != nil || len(lacking) == 0 {
 		return err
 	}
-	turn := a.sending[p.host]
+	turn := l.sending[host]
 	select {
 	case turn <- struct{}{}:
 	default:
@@ -29,13 +36,13 @@ func (a *attempt) sendFiles(ctx context.Context, p *part) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		lacking, err = missing(ctx, p.host, blobs)
+		lacking, err = missing(ctx, host, blobs)
 	}
 	defer func() { <-turn }()
 	if err != nil || len(lacking) == 0 {
 		return err
 	}
-	return a.put(ctx, p.host, lacking)
+	return l.put(ctx, host, lacking, content)
 }
 
 // missing believes the host only about the blobs that it was asked about.
@@ -48,15 +55,15 @@ func missing(ctx context.Context, host *fleet.Host, blobs []wire.Blob) ([]wire.B
 	return fleet.Where(blobs, func(b wire.Blob) bool { return lacks[b] }), err
 }
 
-func (a *attempt) put(ctx context.Context, host *fleet.Host, blobs []wire.Blob) error {
+func (l *Launcher) put(ctx context.Context, host *fleet.Host, blobs []wire.Blob, content Content) error {
 	var total int64
 	for _, blob := range blobs {
 		total += blob.Size
 	}
-	a.Fleet.Log.DebugContext(ctx, "sending files", "host", host.Name(), "files", len(blobs), "bytes", total)
-	return host.Put(ctx, blobs, a.inputs.files.Content(blobs, func(sent int64) {
-		if a.progress != nil {
-			a.progress(host.Name(), elastic.Bytes(sent), elastic.Bytes(total))
+	l.Fleet.Log.DebugContext(ctx, "sending files", "host", host.Name(), "files", len(blobs), "bytes", total)
+	return host.Put(ctx, blobs, content(blobs, func(sent int64) {
+		if l.progress != nil {
+			l.progress(host.Name(), elastic.Bytes(sent), elastic.Bytes(total))
 		}
 	}))
 }

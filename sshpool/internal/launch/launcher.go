@@ -47,15 +47,15 @@ func New(f *fleet.Fleet, policy placement.Policy, progress Progress) *Launcher {
 
 // Candidates are the hosts that the inventory leaves in the running for a worker.
 func (l *Launcher) Candidates(w deploy.Worker) []*fleet.Host {
-	return l.candidates(l.demandOf(w))
+	return l.candidates(l.DemandOf(w))
 }
 
 func (l *Launcher) candidates(demand *placement.Demand) []*fleet.Host {
 	return fleet.Where(l.Fleet.Hosts, func(host *fleet.Host) bool { return demand.Candidate(host.Entry) })
 }
 
-// demandOf is what each node of the worker needs.
-func (l *Launcher) demandOf(w deploy.Worker) *placement.Demand {
+// DemandOf is what each node of the worker needs.
+func (l *Launcher) DemandOf(w deploy.Worker) *placement.Demand {
 	r := w.Request
 	demand := &placement.Demand{
 		Want: record.Want{

@@ -24,15 +24,23 @@ func (s *start) refusal() (worthWaiting bool, err error) {
 		// "never". But it returns only with a new config, which this Pool will not see.
 		return false, s.full(hosts, s.headline(false)+", unless more hosts are enabled"+explanation)
 	case !possible:
-		return false, &neverError{s.headline(false) + explanation}
+		return false, Never(hosts, s.demand, s.Worker.Request)
 	case !slices.ContainsFunc(s.hosts, working):
 		return len(s.history.workerFailures) == 0, &noHostError{explanation}
 	}
-	return true, s.full(hosts, s.headline(true)+explanation)
+	full := s.full(hosts, s.headline(true)+explanation)
+	full.temporary = true
+	return true, full
 }
 
-func (s *start) headline(possible bool) string {
-	d, request := s.demand, s.Worker.Request
+func (s *start) headline(possible bool) string { return headline(s.demand, s.Worker.Request, possible) }
+
+// Never is the elastic.ErrUnsatisfiable of a demand that is not placement.Possible.
+func Never(hosts []placement.Host, d *placement.Demand, request elastic.Request) error {
+	return &neverError{headline(d, request, false) + placement.Explain(hosts, d)}
+}
+
+func headline(d *placement.Demand, request elastic.Request, possible bool) string {
 	many := fmt.Sprintf("%d nodes", d.Count)
 	switch {
 	case d.CPU > 0:
@@ -67,7 +75,9 @@ type fullError struct {
 	text    string
 	demand  *placement.Demand
 	preempt bool
-	hosts   []placement.Host
+	// temporary is set if waiting could help.
+	temporary bool
+	hosts     []placement.Host
 	// claims is built on first use, as most refusals are only ever printed.
 	claims func() map[elastic.NodeID]claimAt
 }
@@ -93,6 +103,9 @@ func (s *start) full(hosts []placement.Host, text string) *fullError {
 func (e *fullError) Error() string { return e.text }
 
 func (e *fullError) Unwrap() error { return elastic.ErrNoCapacity }
+
+// Temporary lets the command suggest a wait.
+func (e *fullError) Temporary() bool { return e.temporary }
 
 // FitsWithout is the optional method that elastic.Factory describes.
 func (e *fullError) FitsWithout(nodes []elastic.NodeID) bool {

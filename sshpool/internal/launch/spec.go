@@ -12,46 +12,68 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/shipment"
 )
 
-// claim is what the start's nodes on a host have in common in the ledger.
-func (s *start) claim(host *fleet.Host) record.Claim {
-	w := &s.Worker
+// Description is all that it takes to tell any host what to run. Hosts store a sweep's, so it
+// only ever gains fields.
+type Description struct {
+	Owner  string
+	Worker deploy.Worker
+	Files  shipment.Manifest
+}
+
+// Claim is what the worker's nodes on a host have in common in the ledger.
+func (d *Description) Claim(host *fleet.Host, demand *placement.Demand) record.Claim {
+	w := &d.Worker
 	return record.Claim{
 		Host:        host.Name(),
-		Owner:       s.Fleet.Owner,
+		Owner:       d.Owner,
 		Worker:      w.Name,
 		Tags:        w.Tags,
-		Revision:    workerkey.Revision(*w, s.inputs.files.Digest),
+		Revision:    workerkey.Revision(*w, d.Files.Digest),
 		Settings:    workerkey.Settings(*w),
-		Batch:       s.batch,
 		Ordinal:     record.NoOrdinal,
-		Leads:       s.leads(),
-		Holder:      s.Holder.ID,
 		Lease:       orDefault(w.Lease, workerkey.DefaultLease),
 		Grace:       orDefault(w.Grace, workerkey.DefaultGrace),
-		Attached:    s.Foreground != nil,
 		Preemptible: w.Preemptible,
 		Tunnel:      w.Tunnel,
-		Want:        s.demand.WantOn(host.Entry),
+		Want:        demand.WantOn(host.Entry),
 	}
+}
+
+func (s *start) description() *Description {
+	return &Description{Owner: s.Fleet.Owner, Worker: s.Worker, Files: s.inputs.Files.Manifest}
+}
+
+func (s *start) claim(host *fleet.Host) record.Claim {
+	claim := s.description().Claim(host, s.demand)
+	claim.Batch, claim.Holder = s.batch, s.Holder.ID
+	claim.Leads, claim.Attached = s.leads(), s.Foreground != nil
+	return claim
 }
 
 // orDefault reads a duration whose zero is the default and whose negative is none.
 func orDefault(d, fallback time.Duration) time.Duration { return max(cmp.Or(d, fallback), 0) }
 
-// spec is what the start's nodes on a host are to run.
 func (s *start) spec(host *fleet.Host, shot *wire.Snapshot) wire.Spec {
-	w, files := &s.Worker, s.inputs.files
+	spec := s.description().Spec(host, shot)
+	spec.Secrets, spec.Fetches = s.inputs.Secrets, s.Foreground != nil && s.Foreground.Fetches
+	return spec
+}
+
+// Spec is what the worker's nodes on a host are to run. It has no secrets.
+func (d *Description) Spec(host *fleet.Host, shot *wire.Snapshot) wire.Spec {
+	w, files := &d.Worker, &d.Files
 	spec := wire.Spec{
 		Command:          slices.Clone(w.Command),
 		Env:              map[string]string{},
-		Vars:             s.vars(host, shot),
+		Vars:             d.vars(host, shot),
 		Login:            !w.NoLoginShell,
 		Activate:         w.Activate,
 		Workdir:          w.Workdir,
 		Files:            files.Files(shot.Platform),
-		Secrets:          s.inputs.secrets,
 		Teardown:         w.Teardown,
 		ReadyPort:        w.Ready.Port,
 		ReadyLog:         w.Ready.Log,
@@ -61,7 +83,6 @@ func (s *start) spec(host *fleet.Host, shot *wire.Snapshot) wire.Spec {
 		RestartOnSuccess: w.Restart == deploy.RestartAlways,
 		MaxRestarts:      cmp.Or(w.MaxRestarts, workerkey.DefaultMaxRestarts),
 		Time:             w.Time,
-		Fetches:          s.Foreground != nil && s.Foreground.Fetches,
 	}
 	maps.Copy(spec.Env, host.Env)
 	maps.Copy(spec.Env, w.Env)
@@ -83,12 +104,12 @@ func (s *start) spec(host *fleet.Host, shot *wire.Snapshot) wire.Spec {
 
 // vars are pool's variables that all nodes on the host share. Those that do not apply are
 // empty rather than unset, so that a profile's values never show through.
-func (s *start) vars(host *fleet.Host, shot *wire.Snapshot) map[string]string {
-	w := &s.Worker
+func (d *Description) vars(host *fleet.Host, shot *wire.Snapshot) map[string]string {
+	w := &d.Worker
 	vars := map[string]string{
 		"POOL_HOST":        host.Name(),
 		"POOL_ADDR":        shot.Addr,
-		"POOL_OWNER":       s.Fleet.Owner,
+		"POOL_OWNER":       d.Owner,
 		"POOL_WORKER":      w.Name,
 		"POOL_MASTER":      w.Master,
 		"POOL_PREEMPTIBLE": "0",

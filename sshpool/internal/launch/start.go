@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/placement"
@@ -17,7 +18,7 @@ import (
 type start struct {
 	*Launcher
 	Request
-	inputs inputs
+	inputs Inputs
 	demand *placement.Demand
 	// hosts are those that the inventory leaves in the running.
 	hosts []*fleet.Host
@@ -32,10 +33,10 @@ type start struct {
 	history history
 }
 
-// inputs are what a start takes from the master's disk.
-type inputs struct {
-	files   *shipment.Shipment
-	secrets map[string][]byte
+// Inputs are what a worker takes from the master's disk.
+type Inputs struct {
+	Files   *shipment.Shipment
+	Secrets map[string][]byte
 }
 
 // Start starts all of the request's nodes or none, and returns when they are ready or queued.
@@ -77,7 +78,7 @@ func (l *Launcher) StandBack(ctx context.Context, round int) error {
 }
 
 func (l *Launcher) newStart(request Request) *start {
-	demand := l.demandOf(request.Worker)
+	demand := l.DemandOf(request.Worker)
 	demand.PerHost, demand.Same = request.PerHost, request.Same
 	request.Shape.ask(demand)
 	if request.leads() {
@@ -105,30 +106,30 @@ func (s *start) readInputsWhileDialing(ctx context.Context) error {
 			s.newSearch().dialFirst()
 		}
 	})
-	err := s.readInputs(ctx)
+	inputs, err := s.ReadInputs(ctx, s.Worker)
 	if !slow.Stop() {
 		<-dialed
 	}
 	if err == nil {
-		s.demand.Platforms = s.inputs.files.Platforms
+		s.inputs, s.demand.Platforms = inputs, inputs.Files.Platforms
 	}
 	return err
 }
 
-func (s *start) readInputs(ctx context.Context) error {
-	files, err := s.hasher.Pack(ctx, s.Worker)
+// ReadInputs fails with an *InputError, unless the context has ended.
+func (l *Launcher) ReadInputs(ctx context.Context, w deploy.Worker) (Inputs, error) {
+	files, err := l.hasher.Pack(ctx, w)
 	if err != nil {
-		return cmp.Or(ctx.Err(), error(&InputError{err}))
+		return Inputs{}, cmp.Or(ctx.Err(), error(&InputError{err}))
 	}
 	if len(files.LeftOut) > 0 {
-		s.Fleet.Log.WarnContext(ctx, "sockets, pipes and devices are not sent: "+fleet.Abridge(files.LeftOut))
+		l.Fleet.Log.WarnContext(ctx, "sockets, pipes and devices are not sent: "+fleet.Abridge(files.LeftOut))
 	}
-	secrets, err := shipment.Secrets(s.Worker.Secrets)
+	secrets, err := shipment.Secrets(w.Secrets)
 	if err != nil {
-		return &InputError{err}
+		return Inputs{}, &InputError{err}
 	}
-	s.inputs = inputs{files, secrets}
-	return nil
+	return Inputs{files, secrets}, nil
 }
 
 func (s *start) connected() []*fleet.Host {

@@ -22,7 +22,9 @@ import (
 func described(t *testing.T, w deploy.Worker) (record.Claim, wire.Spec) {
 	t.Helper()
 	s := New(&fleet.Fleet{}, "", nil).newStart(Request{Worker: w, Holder: &lease.Holder{}, Shape: Single{}})
-	require.NoError(t, s.readInputs(t.Context()))
+	var err error
+	s.inputs, err = s.ReadInputs(t.Context(), w)
+	require.NoError(t, err)
 	host := &fleet.Host{Host: &remote.Host{}, Entry: &placement.Entry{}, Env: map[string]string{"SITE": "lab"}}
 	return s.claim(host), s.spec(host, &wire.Snapshot{})
 }

@@ -48,7 +48,7 @@ func Contended(hosts []Host, demand *Demand, planner Planner, shares []Share) bo
 		return false
 	}
 	hosts = slices.Clone(hosts)
-	reserved := func(n record.Node) bool { return !n.Committed() }
+	reserved := func(n record.Node) bool { return !n.Committed() && !n.IsPlace() }
 	found := false
 	for i := range hosts {
 		if shot := hosts[i].Snapshot; shot != nil && slices.ContainsFunc(shot.Claims, reserved) {
@@ -71,7 +71,7 @@ func Explain(hosts []Host, demand *Demand) string {
 		case len(hosts) > maxListed && !demand.Candidate(h.Entry):
 			excluded = append(excluded, [2]string{h.Site.Name, demand.exclusion(h.Entry)})
 		default:
-			rows = append(rows, [2]string{h.Site.Name, demand.reason(h)})
+			rows = append(rows, [2]string{h.Site.Name, demand.Reason(h)})
 		}
 	}
 	rows = append(rows, excluded...)
@@ -89,7 +89,8 @@ func Explain(hosts []Host, demand *Demand) string {
 	return text.String()
 }
 
-func (d *Demand) reason(h *Host) string {
+// Reason says why the host has no room for the demand, or for how many of its nodes it has.
+func (d *Demand) Reason(h *Host) string {
 	if !d.Candidate(h.Entry) {
 		return d.exclusion(h.Entry)
 	}
@@ -101,7 +102,7 @@ func (d *Demand) reason(h *Host) string {
 		grant, refusal := room.Offer(d.WantOn(h.Entry), tenant, amongVeryMany)
 		switch {
 		case refusal != "" && n == 0:
-			return refusal
+			return h.Room.Explain(d.WantOn(h.Entry), tenant, h.Snapshot.Claims)
 		case refusal != "" || (d.PerHost > 0 && n == d.PerHost):
 			if d.Same != "" {
 				return fmt.Sprintf("room for %d (%s=%s)", n, d.Same, LabelsOf(h.Entry, h.Snapshot)[d.Same])

@@ -139,3 +139,24 @@ func (h *Host) Fetch(ctx context.Context, args wire.FetchArgs, take func(wire.Pi
 		}
 	}
 }
+
+// ReadBlobs opens the bytes of some of a sweep's blobs, one after another. It ends early if the host does.
+func (h *Host) ReadBlobs(ctx context.Context, args wire.ReadBlobsArgs) (io.ReadCloser, error) {
+	stream, _, err := Converse(ctx, h, wire.ReadBlobs, args, 0)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { wire.Abandon(stream) })
+	return download{paced{stream, ctx.Done()}, stop}, nil
+}
+
+type download struct {
+	paced
+	stop func() bool
+}
+
+func (d download) Close() error {
+	d.stop()
+	wire.Abandon(d.stream)
+	return nil
+}

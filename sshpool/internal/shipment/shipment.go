@@ -26,39 +26,53 @@ import (
 // MaxFiles bounds the entries of one worker, whose list travels in one message.
 const MaxFiles = 200_000
 
-// Shipment is a worker's files as they were at one moment.
-type Shipment struct {
+// Manifest lists a worker's files, and has none of their content. Hosts store a sweep's, so it only
+// ever gains fields.
+type Manifest struct {
 	// Platforms, unless nil, are those that the worker's program can run on.
 	Platforms []string
 	// Digest changes when any name, mode or content does.
 	Digest string
+	// Entries are for all platforms, and Programs has one more for each.
+	Entries  []wire.File
+	Programs map[string]wire.File
+}
+
+// Shipment is a worker's files as they were at one moment.
+type Shipment struct {
+	Manifest
 	// LeftOut are the sockets, pipes and devices among the files, which cannot be sent.
 	LeftOut []string
 
-	files    []wire.File
-	programs map[string]wire.File
-	sources  map[string]string
+	sources map[string]string
 	// origins has each entry by the real, absolute path that it was read from, and packed is when.
 	origins map[string]wire.File
 	packed  time.Time
 }
 
 // Files lists the work folder for a platform, each folder before its contents.
-func (s *Shipment) Files(platform string) []wire.File {
-	if program, ok := s.programs[platform]; ok {
-		others := slices.DeleteFunc(slices.Clone(s.files), func(f wire.File) bool { return f.Path == program.Path })
+func (m *Manifest) Files(platform string) []wire.File {
+	if program, ok := m.Programs[platform]; ok {
+		others := slices.DeleteFunc(slices.Clone(m.Entries), func(f wire.File) bool { return f.Path == program.Path })
 		return append(others, program)
 	}
-	return s.files
+	return m.Entries
 }
 
 // Program is the path in the work folder of the platform's entry in Programs, or "".
-func (s *Shipment) Program(platform string) string { return s.programs[platform].Path }
+func (m *Manifest) Program(platform string) string { return m.Programs[platform].Path }
 
 // Blobs lists the distinct contents of Files.
-func (s *Shipment) Blobs(platform string) (blobs []wire.Blob) {
+func (m *Manifest) Blobs(platform string) []wire.Blob { return blobsOf(m.Files(platform)) }
+
+// AllBlobs is Blobs for all platforms.
+func (m *Manifest) AllBlobs() []wire.Blob {
+	return blobsOf(slices.AppendSeq(slices.Clone(m.Entries), maps.Values(m.Programs)))
+}
+
+func blobsOf(files []wire.File) (blobs []wire.Blob) {
 	seen := map[string]bool{}
-	for _, file := range s.Files(platform) {
+	for _, file := range files {
 		if file.Blob.Hash != "" && !seen[file.Blob.Hash] {
 			seen[file.Blob.Hash], blobs = true, append(blobs, file.Blob)
 		}
@@ -92,18 +106,19 @@ func (h *Hasher) Pack(ctx context.Context, w deploy.Worker) (*Shipment, error) {
 	if err := h.hashAll(ctx, all); err != nil {
 		return nil, fmt.Errorf("files: %w", err)
 	}
-	s := &Shipment{LeftOut: leftOut, programs: map[string]wire.File{}, sources: map[string]string{}, origins: map[string]wire.File{}, packed: packed}
+	s := &Shipment{LeftOut: leftOut, sources: map[string]string{}, origins: map[string]wire.File{}, packed: packed}
+	s.Programs = map[string]wire.File{}
 	for _, it := range all {
 		s.origins[it.origin] = it.file
 		s.sources[it.file.Blob.Hash] = it.source
 	}
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(items)) {
-		s.files = append(s.files, items[name].file)
+		s.Entries = append(s.Entries, items[name].file)
 		_, _ = fmt.Fprintf(digest, "%q\n", fmt.Sprint(items[name].file))
 	}
 	for _, platform := range slices.Sorted(maps.Keys(programs)) {
-		s.programs[platform], s.Platforms = programs[platform].file, append(s.Platforms, platform)
+		s.Programs[platform], s.Platforms = programs[platform].file, append(s.Platforms, platform)
 		_, _ = fmt.Fprintln(digest, platform, programs[platform].file.Blob.Hash)
 	}
 	s.Digest = hex.EncodeToString(digest.Sum(nil))

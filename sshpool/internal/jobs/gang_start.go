@@ -1,0 +1,186 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/launch"
+	"github.com/pool/pool/sshpool/internal/remote"
+)
+
+// placeTerm is how long a gang's places outlast a master that has fallen silent.
+const placeTerm = 30 * time.Second
+
+// stand takes or renews a gang's places in one host's line. With no members it gives them up.
+type stand struct {
+	sweep *Sweep
+	members
+}
+
+func (s stand) key() (string, time.Duration) {
+	// A place that another master has given up, or that has lapsed, is taken again at once.
+	return fmt.Sprint("stand ", s.sweep.ID, " ", s.host.Name(), " ", s.count, s.host.Snapshot.HasPlace(s.sweep.ID)), placeTerm / 6
+}
+
+func (s stand) do(ctx context.Context, w *Watch) error {
+	order := w.knownOrder(s.sweep.ID)
+	claim := order.Claim(s.host.Host, order.demand)
+	claim.Batch, claim.Started, claim.Size = s.sweep.ID, s.sweep.Submitted, s.sweep.Nodes
+	_, err := remote.Call(ctx, s.host.Host.Host, wire.Stand, wire.StandArgs{Claim: claim, Count: s.count, Within: placeTerm}, 0)
+	return err
+}
+
+func leaveLine(ctx context.Context, host *fleet.Host, sweep string) {
+	// If this fails, the places lapse.
+	_, _ = remote.Call(ctx, host.Host, wire.Stand, wire.StandArgs{Claim: record.Claim{Batch: sweep}}, 0)
+}
+
+// startGang reserves room for all members, then notes the attempt where the job is kept, and only then
+// commits. Of several masters, the one whose note the job's host takes goes on.
+type startGang struct {
+	sweep   *Sweep
+	job     Part
+	members []members
+}
+
+func (s startGang) key() (string, time.Duration) {
+	return fmt.Sprint("start ", s.sweep.ID, " ", s.job.From, " ", s.job.Generation), shortRest
+}
+
+// gangPart is one host's share of a gang that is being started.
+type gangPart struct {
+	host     *Host
+	template wire.Template
+	claims   []record.Claim
+	reserved []record.Node
+}
+
+func (p *gangPart) tokens() (tokens []string) {
+	for i := range p.claims {
+		tokens = append(tokens, p.claims[i].Token)
+	}
+	return tokens
+}
+
+var errRival = quietIf(true, errors.New("another start came first"))
+
+func (s startGang) do(ctx context.Context, w *Watch) (err error) {
+	list, err := w.list(ctx, s.sweep)
+	if err != nil {
+		return err
+	}
+	secrets, err := secretsOn(ctx, s.job.Holding)
+	if err != nil {
+		return err
+	}
+	parts, nodes := s.parts(w.knownOrder(s.sweep.ID), list)
+	each := func(do func(*gangPart) error) error {
+		return cmp.Or(fleet.Each(parts, func(_ int, p *gangPart) error { return do(p) })...)
+	}
+	defer func() {
+		if err != nil {
+			_ = each(func(p *gangPart) error { return p.abort(ctx) })
+		}
+	}()
+
+	if err := each(func(p *gangPart) error { return p.reserve(ctx, s.sweep.ID, s.term(p)) }); err != nil {
+		return err
+	}
+	begin := record.Run{Span: s.job.Span, Job: record.Job{Generation: s.job.Generation, Nodes: nodes}}
+	holding, err := w.edit(ctx, s.job.Holding, wire.EditArgs{Changes: changes(wire.Begin, []record.Run{begin})})
+	attempt, begun := holding.RunningOn(nodes[0].Token)
+	if err != nil || !begun {
+		return cmp.Or(err, errRival)
+	}
+	vars := peerVars(parts)
+	err = each(func(p *gangPart) error {
+		spec := p.template.SpecFor(*p.claims[0].Attempt, attempt.Attempts, list, secrets)
+		maps.Copy(spec.Vars, vars)
+		spec.Confirm = s.term(p)
+		return p.commit(ctx, spec)
+	})
+	if err != nil {
+		return err
+	}
+	return each(func(p *gangPart) error {
+		// The next gang of the sweep goes to the back of the line.
+		leaveLine(ctx, p.host.Host, s.sweep.ID)
+		_, err := remote.Persist(ctx, p.host.Host.Host, wire.Confirm, wire.ConfirmArgs{Tokens: p.tokens(), Final: true}, p.callTime(), p.host.Destination.Timeout)
+		return err
+	})
+}
+
+// term is how long a host keeps a reservation, or a member that is not confirmed.
+func (s startGang) term(p *gangPart) time.Duration {
+	return 3*p.host.Destination.Timeout + remote.TimeFor(s.sweep.Nodes)
+}
+
+func (p *gangPart) callTime() time.Duration { return wire.Poll + remote.TimeFor(len(p.claims)) }
+
+func (s startGang) parts(order *known, list wire.List) (parts []*gangPart, nodes []record.JobNode) {
+	batch := fleet.NewToken()
+	for _, m := range s.members {
+		p := &gangPart{host: m.host, template: order.template(m.host, order.demand)}
+		for range m.count {
+			claim := p.template.ClaimFor(s.sweep.ID, list, s.job.From, s.job.Generation+1)
+			claim.Batch, claim.Rank = batch, len(nodes)
+			p.claims = append(p.claims, claim)
+			nodes = append(nodes, record.JobNode{Holding: s.sweep.on(m.host).ID, Host: claim.Host, Token: claim.Token})
+		}
+		parts = append(parts, p)
+	}
+	return parts, nodes
+}
+
+func peerVars(parts []*gangPart) map[string]string {
+	var addrs, ports []string
+	for _, p := range parts {
+		for i := range p.reserved {
+			addrs, ports = append(addrs, p.host.Snapshot.Addr), append(ports, strconv.Itoa(p.reserved[i].Grant.Port))
+		}
+	}
+	return launch.GangVars(addrs, ports)
+}
+
+func (p *gangPart) reserve(ctx context.Context, sweep string, term time.Duration) error {
+	args := wire.ReserveArgs{Claims: p.claims, Within: term, Place: sweep}
+	reply, err := remote.Call(ctx, p.host.Host.Host, wire.Reserve, args, wire.GPUStudy+p.callTime())
+	if err == nil && len(reply.Nodes) != len(p.claims) {
+		return errRival
+	}
+	p.reserved = reply.Nodes
+	return err
+}
+
+func (p *gangPart) commit(ctx context.Context, spec wire.Spec) error {
+	args := wire.CommitArgs{Spec: spec}
+	for i := range p.claims {
+		args.Members = append(args.Members, wire.Member{Token: p.claims[i].Token, Vars: map[string]string{"POOL_RANK": strconv.Itoa(p.claims[i].Rank)}})
+	}
+	reply, err := remote.Call(ctx, p.host.Host.Host, wire.Commit, args, p.callTime())
+	switch {
+	case err != nil:
+		return err
+	case reply.Failure != nil:
+		return errorOn(p.host.Host, reply.Failure)
+	case reply.Refusal != "":
+		return errorOn(p.host.Host, errors.New(reply.Refusal))
+	}
+	return nil
+}
+
+// abort is a courtesy: reservations lapse, and members that are not confirmed stop themselves.
+func (p *gangPart) abort(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 4*time.Second)
+	defer cancel()
+	_, err := remote.Call(ctx, p.host.Host.Host, wire.Abort, wire.AbortArgs{Tokens: p.tokens(), Unanswered: true}, p.callTime())
+	return err
+}

@@ -1,0 +1,231 @@
+package jobs
+
+import (
+	"slices"
+
+	"github.com/pool/pool/sshpool/internal/agent/admit"
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/wire"
+	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
+)
+
+// planner decides what balancing does next. It is pure.
+type planner struct {
+	lab *Lab
+	// order returns nil for one that has not been read.
+	order func(id string) *known
+	// stays is set for a master that will be there to keep a gang's place in line.
+	stays bool
+
+	steps []step
+	// free is the room on each host that the older sweeps' jobs leave.
+	free map[*Host]*admit.Room
+	// gathering is set once a gang has been given its places.
+	gathering bool
+}
+
+func (p *planner) add(s step) { p.steps = append(p.steps, s) }
+
+// plan returns the steps for the sweeps within a scope. None waits for another.
+func (p *planner) plan(within func(*Sweep) bool) []step {
+	p.free = map[*Host]*admit.Room{}
+	for _, holding := range p.lab.retired {
+		p.add(retire{holding})
+	}
+	p.stopOutranked()
+	for _, sweep := range p.lab.Sweeps {
+		if within(sweep) {
+			p.sweep(sweep)
+		}
+	}
+	return p.steps
+}
+
+func (p *planner) sweep(s *Sweep) {
+	counts := s.Count(s.All())
+	met, broken := p.judge(s)
+	order := p.order(s.ID)
+	giveUp := record.Cancelled
+	if broken == "" && order != nil && counts[record.Running] == 0 {
+		giveUp, broken = record.Failed, p.noHostLeft(s, order.demand)
+	}
+	for _, holding := range s.Holdings {
+		edit := wire.EditArgs{Stops: s.stopsLacking(holding), Release: met && holding.Blocked()}
+		for _, part := range s.outranked {
+			if part.Holding == holding {
+				edit.Changes = append(edit.Changes, wire.Change{Kind: wire.Drop, Run: record.Run{Span: part.Span, Job: record.Job{Generation: part.Generation}}})
+			}
+		}
+		if broken != "" {
+			edit.Changes = append(edit.Changes, wire.GiveUpOn(s.runs(holding, record.Waiting), giveUp, broken)...)
+		}
+		if edit.Stops != nil || edit.Release || edit.Changes != nil {
+			p.add(amend{holding, edit})
+		}
+		p.deliver(s, holding)
+	}
+	if s.Gang() {
+		p.checkGangs(s)
+	}
+
+	switch {
+	case counts[record.Waiting] == 0 || s.blocked() || broken != "":
+	case order == nil:
+		p.add(readOrder{s})
+	case p.readCards(order.demand):
+	case s.Gang():
+		p.placeGang(s, order.demand)
+	default:
+		p.deal(s, order.demand)
+	}
+}
+
+// judge says whether a sweep's dependencies are met, or else why they never will be, if so.
+func (p *planner) judge(s *Sweep) (met bool, broken string) {
+	if !s.blocked() {
+		return true, ""
+	}
+	met = true
+	for _, dependency := range s.After {
+		var runs []record.Run
+		if parent := p.lab.Sweep(dependency.Sweep); parent != nil {
+			for _, part := range parent.within(dependency.Span) {
+				runs = append(runs, part.Run)
+			}
+		}
+		done, why := dependency.Judge(runs)
+		if why != "" {
+			return false, why
+		}
+		met = met && done
+	}
+	return met, ""
+}
+
+// noHostLeft gives the reason to fail a sweep's jobs if they would fit only with a host on which they keep failing to start.
+func (p *planner) noHostLeft(s *Sweep, demand *placement.Demand) string {
+	bad := s.find(func(h *Holding) bool { return h.Misfires.Bar() })
+	if bad == nil {
+		return ""
+	}
+	var others []placement.Host
+	for _, host := range p.lab.Hosts {
+		holding := s.on(host)
+		if host.awaited || (host.Snapshot != nil && (holding == nil || !holding.Misfires.Bar())) {
+			others = append(others, placement.Host{Entry: host.Entry, Snapshot: host.Snapshot})
+		}
+	}
+	if placement.Possible(others, demand) {
+		return ""
+	}
+	return "no host is left to try; on " + bad.Host.Name() + " " + bad.Misfires.Reason
+}
+
+// deliver finishes the moves from a holding, whoever began them.
+func (p *planner) deliver(s *Sweep, from *Holding) {
+	leaving := s.runs(from, record.Leaving)
+	for _, to := range s.Holdings {
+		if runs := fleet.Where(leaving, func(r record.Run) bool { return r.Destination == to.ID }); len(runs) > 0 {
+			p.add(deliver{s, from, to, runs})
+		}
+	}
+}
+
+// stopOutranked ends the attempts of jobs that a forced retry has given another.
+func (p *planner) stopOutranked() {
+	for _, host := range p.lab.Hosts {
+		if host.Snapshot == nil {
+			continue
+		}
+		for _, node := range host.Snapshot.Claims {
+			if node.Attempt == nil || !node.Mine || !node.Committed() || node.Status.State == record.StateStopping {
+				continue
+			}
+			if sweep := p.lab.Sweep(node.Attempt.Sweep); sweep != nil {
+				if job, _ := sweep.partAt(node.Attempt.Position); job.Generation > node.Attempt.Generation {
+					p.add(stopStray{host, node.Token})
+				}
+			}
+		}
+	}
+}
+
+// readCards keeps the readings of the GPUs fresh, and reports whether the first are still to come.
+func (p *planner) readCards(demand *placement.Demand) (awaited bool) {
+	for _, host := range p.lab.Hosts {
+		if needsCards(demand) && host.Snapshot != nil && demand.Candidate(host.Entry) {
+			p.add(readCards{host})
+		}
+	}
+	return p.lab.cardsAwaited(demand)
+}
+
+// ownPlace is true of the dispatcher's places, which keep room for the very jobs that are being dealt.
+func ownPlace(n record.Node) bool { return n.Mine && n.IsPlace() && n.Size <= 1 }
+
+func ownJob(n record.Node) bool { return ownPlace(n) || (n.Mine && n.Attempt != nil) }
+
+func (p *planner) deal(s *Sweep, demand *placement.Demand) {
+	seats := make([]seat, len(p.lab.Hosts))
+	hosts := p.lab.placement(s, demand, ownJob)
+	for i, host := range p.lab.Hosts {
+		seats[i].waiting = s.waitingOn(s.on(host))
+		if h := &hosts[i]; demand.Open(h) {
+			if p.free[host] == nil {
+				p.free[host] = host.placement(s, demand, ownPlace).Room
+			}
+			seats[i].free = demand.Fill(h, p.free[host].Clone(), s.Size)
+			seats[i].share = demand.Fill(h, h.Room, placement.MaxNodes)
+			seats[i].whole = demand.Fill(h, admit.Empty(host.Snapshot.Capacity), placement.MaxNodes)
+		}
+	}
+
+	waiting := map[int][]record.Run{}
+	for _, t := range deal(seats) {
+		from, to := s.on(p.lab.Hosts[t.from]), s.on(p.lab.Hosts[t.to])
+		seats[t.from].waiting -= t.jobs
+		seats[t.to].waiting += t.jobs
+		if to == nil {
+			p.add(install{s, p.lab.Hosts[t.to]})
+			continue
+		}
+		if _, seen := waiting[t.from]; !seen {
+			waiting[t.from] = s.runs(from, record.Waiting)
+		}
+		var taken []record.Run
+		if waiting[t.from], taken = takeLast(waiting[t.from], t.jobs); len(taken) > 0 {
+			p.add(send{from, to, taken})
+		}
+	}
+	for i, host := range p.lab.Hosts {
+		if seats[i].free > 0 {
+			demand.Fill(&hosts[i], p.free[host], seats[i].waiting)
+		}
+	}
+}
+
+// waitingOn counts the jobs that wait on a holding, or are on their way to it.
+func (s *Sweep) waitingOn(h *Holding) (n int) {
+	for _, part := range s.Parts {
+		if h != nil && ((part.State == record.Waiting && part.Holding == h) || (part.State == record.Leaving && part.Destination == h.ID)) {
+			n += part.Len()
+		}
+	}
+	return n
+}
+
+// takeLast takes the jobs that their host would start last.
+func takeLast(runs []record.Run, jobs int) (rest, taken []record.Run) {
+	rest = slices.Clone(runs)
+	for jobs > 0 && len(rest) > 0 {
+		last := &rest[len(rest)-1]
+		run := *last
+		run.From = max(run.From, run.To-jobs)
+		taken, jobs = append(taken, run), jobs-run.Len()
+		if last.To = run.From; last.Len() == 0 {
+			rest = rest[:len(rest)-1]
+		}
+	}
+	return rest, taken
+}

@@ -1,0 +1,127 @@
+package jobs
+
+import (
+	"slices"
+
+	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/placement"
+)
+
+// checkGangs looks into each running gang that is to stop, or of which a member is no longer shown.
+func (p *planner) checkGangs(s *Sweep) {
+	for _, part := range s.Parts {
+		if part.State != record.Running {
+			continue
+		}
+		shown := 0
+		for _, node := range part.Nodes {
+			if holding := s.holding(node.Holding); holding != nil && holding.Host.claim(node.Token) != nil {
+				shown++
+			}
+		}
+		if shown < len(part.Nodes) || part.Stopping {
+			p.add(checkGang{s, part, shown})
+		}
+	}
+}
+
+// claim returns nil for a token that the host does not show.
+func (h *Host) claim(token string) *record.Node {
+	if at := slices.IndexFunc(h.Snapshot.Claims, func(n record.Node) bool { return n.Token == token }); at >= 0 {
+		return &h.Snapshot.Claims[at]
+	}
+	return nil
+}
+
+// placeGang starts the sweep's next gang if there is room for all of it. Otherwise the account's oldest gang gathers room.
+func (p *planner) placeGang(s *Sweep, demand *placement.Demand) {
+	at := slices.IndexFunc(s.Parts, func(part Part) bool { return part.State == record.Waiting })
+	if at < 0 {
+		return
+	}
+	job := s.Parts[at]
+	job.Span = record.At(job.From)
+	now := p.members(placement.Plan(p.lab.placement(s, demand, noClaim), demand))
+	if now != nil && p.installOn(s, now) {
+		p.add(startGang{s, job, now})
+	}
+	if !p.stays || p.gathering {
+		return
+	}
+	places := p.standing(s, demand)
+	if now != nil && places == nil {
+		return
+	}
+	// Jobs are sure to end, so it first tries the hosts that only they are in the way on.
+	for _, gone := range []func(record.Node) bool{anyJob, everyClaim} {
+		if places == nil {
+			places = p.members(placement.Plan(p.lab.placement(s, demand, gone), demand))
+		}
+	}
+	p.gathering = places != nil
+	if slices.ContainsFunc(places, func(m members) bool { return m.host.hasGangBefore(s) }) {
+		// Each would hold room that the other waits for.
+		return
+	}
+	p.installOn(s, places)
+	for _, m := range places {
+		p.add(stand{s, m})
+	}
+}
+
+func anyJob(n record.Node) bool { return n.IsPlace() || n.Attempt != nil }
+
+// members is the part of a gang that is on one host.
+type members struct {
+	host  *Host
+	count int
+}
+
+func (p *planner) members(shares []placement.Share) (all []members) {
+	for _, share := range shares {
+		all = append(all, members{p.lab.Hosts[share.Host], share.Count})
+	}
+	return all
+}
+
+// installOn reports whether all of the hosts have the sweep already.
+func (p *planner) installOn(s *Sweep, all []members) (installed bool) {
+	installed = true
+	for _, m := range all {
+		if s.on(m.host) == nil {
+			p.add(install{s, m.host})
+			installed = false
+		}
+	}
+	return installed
+}
+
+// standing returns the places that a gang has, if they are all there and on hosts that still take it.
+func (p *planner) standing(s *Sweep, demand *placement.Demand) (places []members) {
+	total := 0
+	for _, host := range p.lab.Hosts {
+		if h := host.placement(s, demand, everyClaim); !demand.Open(&h) {
+			continue
+		}
+		m := members{host: host}
+		for i := range host.Snapshot.Claims {
+			if claim := &host.Snapshot.Claims[i]; claim.Mine && claim.IsPlace() && claim.Batch == s.ID {
+				m.count++
+			}
+		}
+		if m.count > 0 {
+			places, total = append(places, m), total+m.count
+		}
+	}
+	if total != s.Nodes {
+		return nil
+	}
+	return places
+}
+
+// hasGangBefore reports whether an older gang has a place on the host. A place starts when its sweep was submitted.
+func (h *Host) hasGangBefore(s *Sweep) bool {
+	return slices.ContainsFunc(h.Snapshot.Claims, func(n record.Node) bool {
+		return n.IsPlace() && n.Size > 1 && s.Compare(&record.Sweep{ID: n.Batch, Submitted: n.Started}) > 0 && n.Batch != s.ID
+	})
+}
