@@ -36,12 +36,17 @@ const demoWorkers = `workers:
     command: while sleep 1; do date; done
     cpu: 4
     memory: 8G
+  trial:
+    command: sleep 0.3; echo "trial $POOL_INDEX ran on $POOL_HOST, GPU $CUDA_VISIBLE_DEVICES"
+    gpu: 1
 `
 
 const demoWelcome = `This shell has a lab of three hosts, until you type exit. Try:
   pool status
   pool start train
   pool run --gpu 1 -- env
+  pool submit trial --array 0-99
+  pool jobs
   pool ps
   cat "$POOL_CONFIG"
 `
@@ -141,6 +146,12 @@ func (a *app) demoTour(ctx context.Context, configFile string) error {
 	step(a.Stdout, "status")
 	step(a.Stdout, "ps")
 	step(a.Stdout, "logs", strings.TrimSpace(output.String()))
+	output.Reset()
+	step(io.MultiWriter(a.Stdout, &output), "submit", "trial", "--array", "0-23")
+	sweep := strings.TrimSpace(output.String())
+	step(a.Stdout, "jobs")
+	step(a.Stdout, "wait", sweep)
+	step(a.Stdout, "logs", sweep+"/17")
 	step(a.Stdout, "stop", "--all")
 	step(a.Stdout, "status")
 	if err != nil {

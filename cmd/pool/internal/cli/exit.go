@@ -30,6 +30,16 @@ func (e usageError) Unwrap() error { return e.error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// rewordedError keeps an error's kinds, and gives it another text.
+type rewordedError struct {
+	error
+	text string
+}
+
+func (e rewordedError) Error() string { return e.text }
+
+func (e rewordedError) Unwrap() error { return e.error }
+
 // exitError ends the program with a code of its own, after printing err if there is one.
 type exitError struct {
 	code int

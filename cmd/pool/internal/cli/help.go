@@ -74,6 +74,9 @@ func printHelp(cmd *cobra.Command, _ []string) {
 	global := cmd.Root().PersistentFlags()
 	cmd.Flags().SortFlags = false
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Hidden {
+			return
+		}
 		if title := flag.Annotations[sectionKey]; title != nil {
 			list(title[0], flag)
 		} else if flag.Name != "help" && flag.Name != "version" && global.Lookup(flag.Name) == nil {

@@ -56,7 +56,8 @@ with its share of a host.`,
 		Example: `pool demo                        # try it here, with no hosts
 pool init 'gpu[01-04],big'       # write pool.yaml
 pool status
-pool run --gpu 1 --file . -- python train.py`,
+pool run --gpu 1 --file . -- python train.py
+pool submit --array 0-199 --gpu 1 --file . -- python trial.py`,
 		Version:           a.version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -84,6 +85,7 @@ pool run --gpu 1 --file . -- python train.py`,
 
 	addGroup(root, "Look", a.statusCommand(), a.psCommand(), a.logsCommand(), a.serveCommand())
 	addGroup(root, "Work", a.runCommand(), a.startCommand(), a.scaleCommand(), a.autoscaleCommand(), a.stopCommand(), a.waitCommand(), a.cpCommand(), a.forwardCommand())
+	addGroup(root, "Work for later", a.submitCommand(), a.jobsCommand(), a.retryCommand(), a.balanceCommand())
 	addGroup(root, "Set up", a.initCommand(), a.trustCommand(), a.doctorCommand())
 	addGroup(root, "Maintain", a.enableCommand(), a.disableCommand(), a.drainCommand(), a.cleanCommand())
 	addGroup(root, "Other", a.demoCommand(), a.versionCommand(), a.completionCommand())

@@ -184,7 +184,7 @@ func (r *run) attend(ctx context.Context) error {
 	case cause == nil && ended:
 		return exitOf(nodes[0], err)
 	case cause == nil:
-		return err
+		return withWayOut(err, r.worker, r.start)
 	}
 	if err = cmp.Or(err, cause); errors.Is(cause, syscall.EPIPE) && err.Error() == cause.Error() {
 		// As a local program would end, in silence.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -48,10 +49,46 @@ func (s *selector) narrows() bool {
 	return s.filter.Worker != "" || len(s.filter.Tags) > 0 || len(s.filter.Hosts) > 0
 }
 
-func nodeIDs(args []string) []elastic.NodeID {
-	ids := make([]elastic.NodeID, len(args))
+// sweeps finds the user's own that the selectors stand for. A sweep is on no one host, so --host picks none.
+func (s *selector) sweeps(ctx context.Context, pool *sshpool.Pool) (picked []sshpool.Sweep) {
+	if len(s.filter.Hosts) > 0 {
+		return nil
+	}
+	// The look for nodes meets the same hosts, and names those that are silent.
+	all, _ := pool.Sweeps(ctx)
+	for _, sweep := range all {
+		matches := sweep.Mine && sweep.Owner == pool.Owner() && (s.filter.Worker == "" || sweep.Worker == s.filter.Worker)
+		for key, value := range s.filter.Tags {
+			has, tagged := sweep.Tags[key]
+			matches = matches && tagged && has == value
+		}
+		if matches {
+			picked = append(picked, sweep)
+		}
+	}
+	return picked
+}
+
+func unfinished(sweep sshpool.Sweep) bool {
+	return sweep.Counts[sshpool.JobWaiting]+sweep.Counts[sshpool.JobRunning] > 0
+}
+
+// splitIDs parts the ids of sweeps and jobs from the others, which had better be nodes'.
+func splitIDs(args []string) (nodes []elastic.NodeID, jobs []sshpool.JobID) {
+	for _, arg := range args {
+		if id := sshpool.JobID(arg); id.Valid() {
+			jobs = append(jobs, id)
+		} else {
+			nodes = append(nodes, elastic.NodeID(arg))
+		}
+	}
+	return nodes, jobs
+}
+
+func jobIDs(args []string) []sshpool.JobID {
+	ids := make([]sshpool.JobID, len(args))
 	for i, arg := range args {
-		ids[i] = elastic.NodeID(arg)
+		ids[i] = sshpool.JobID(arg)
 	}
 	return ids
 }

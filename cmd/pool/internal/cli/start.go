@@ -3,9 +3,14 @@ package cli
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -20,7 +25,7 @@ until they end or are stopped, with or without this machine.
 WORKER is one from the config; flags and CMD win over its keys.`,
 		Example: `pool start --gpu 1 --memory 32G --file . -- python train.py
 pool start dask -n 8 --master head:8786
-pool start --name sweep -n 40 --gpu 1 --queue -- ./trial.sh`,
+pool start --gpu 1 --queue -- ./train.sh`,
 	}
 	addStartFlags(cmd, &options)
 	cmd.Flags().BoolVar(&options.Queue, "queue", false, "leave what does not fit queued on a host, to start when there is room")
@@ -38,11 +43,56 @@ pool start --name sweep -n 40 --gpu 1 --queue -- ./trial.sh`,
 			return err
 		}
 		flags.detach(&worker)
+		if options.Queue {
+			a.adviseOnQueue(worker, options)
+		}
 		return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
 			nodes, err := pool.Start(ctx, worker, options)
 			a.console.EndProgress()
-			return errors.Join(err, a.printIDs(nodes))
+			return errors.Join(withWayOut(err, worker, options), a.printIDs(nodes))
 		})
 	}
 	return cmd
+}
+
+// manyQueued is the number of queued nodes from which jobs would do better.
+const manyQueued = 10
+
+func (a *app) adviseOnQueue(w deploy.Worker, options sshpool.StartOptions) {
+	switch {
+	case options.Count > 1 && looksLikeGang(w, options):
+		a.console.Say("queued nodes are no gang: each starts alone, and is told of no peers; for a gang that waits as one, use pool submit -n %d", options.Count)
+	case options.Count >= manyQueued:
+		a.console.Say("each queued node is a process that waits on one host, and a reboot ends it; for many, use pool submit --array 0-%d", options.Count-1)
+	}
+}
+
+func looksLikeGang(w deploy.Worker, options sshpool.StartOptions) bool {
+	text := strings.Join(slices.Concat(w.Command, slices.Collect(maps.Values(w.Env))), " ")
+	signs := []string{"POOL_PEERS", "torchrun", "torch.distributed", "mpirun", "mpiexec", "deepspeed"}
+	if w.Leader == nil {
+		signs = append(signs, "POOL_LEADER")
+	}
+	return options.Same != "" || slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(text, sign) })
+}
+
+// withWayOut adds to a refusal for lack of room what the user can do about it.
+func withWayOut(err error, w deploy.Worker, options sshpool.StartOptions) error {
+	// A refusal that only a new config could lift says so itself.
+	passing, ok := errors.AsType[interface {
+		error
+		Temporary() bool
+	}](err)
+	if !ok || !passing.Temporary() || !errors.Is(err, elastic.ErrNoCapacity) || options.Queue {
+		return err
+	}
+	wayOut := "; add --wait 1h"
+	if options.Wait > 0 {
+		wayOut = "; give it a longer --wait"
+	}
+	if w.Leader == nil && !w.Tunnel {
+		wayOut += ", or leave it for later with pool submit"
+	}
+	headline, rest, _ := strings.Cut(err.Error(), "\n")
+	return rewordedError{err, headline + wayOut + "\n" + rest}
 }

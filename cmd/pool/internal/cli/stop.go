@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -14,12 +15,15 @@ func (a *app) stopCommand() *cobra.Command {
 	var options sshpool.StopOptions
 	cmd := &cobra.Command{
 		Use:   "stop ID... | --all | --worker NAME | --tag K=V | --host HOSTS",
-		Short: "Stop nodes, and all of their processes",
-		Long: `Stop nodes, and return once every process of theirs is gone.
+		Short: "Stop nodes or jobs, and all of their processes",
+		Long: `Stop nodes, and return once every process of theirs is gone. The id of a sweep
+or a job cancels it, whether it waits or runs.
 
 Selectors pick among your own nodes, and the ids of those stopped are printed.
+All but --host also cancel the sweeps that match.
 If a host does not answer, the others are stopped and the exit code is 1.`,
 		Example: `pool stop gpu01:41872
+pool stop s4k2m7xq3a s7fq2bd6wn/17
 pool stop --worker dask --grace 1m
 pool stop --all`,
 	}
@@ -28,14 +32,49 @@ pool stop --all`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
 			if len(args) > 0 {
-				return pool.Stop(ctx, options, nodeIDs(args)...)
+				return stopByID(ctx, pool, options, args)
 			}
-			nodes, err := pool.StopAll(ctx, options, selector.filter)
-			if len(nodes) == 0 && err == nil {
-				a.console.Say("no nodes to stop for owner %s", pool.Owner())
-			}
-			return errors.Join(err, a.printIDs(nodes))
+			return a.stopSelected(ctx, pool, options, selector)
 		})
 	}
 	return cmd
+}
+
+func stopByID(ctx context.Context, pool *sshpool.Pool, options sshpool.StopOptions, args []string) error {
+	nodes, jobs := splitIDs(args)
+	var err error
+	if len(nodes) > 0 {
+		err = pool.Stop(ctx, options, nodes...)
+	}
+	if len(jobs) > 0 && !errors.As(err, new(*sshpool.ConfigError)) {
+		err = errors.Join(err, pool.StopJobs(ctx, options, jobs...))
+	}
+	return err
+}
+
+// stopSelected cancels sweeps at the same time as it stops nodes. A job that gets the room of a
+// node in between is stopped with its sweep.
+func (a *app) stopSelected(ctx context.Context, pool *sshpool.Pool, options sshpool.StopOptions, selector *selector) error {
+	var cancelled []sshpool.JobID
+	var jobsErr error
+	var cancelling sync.WaitGroup
+	cancelling.Go(func() {
+		for _, sweep := range selector.sweeps(ctx, pool) {
+			if unfinished(sweep) || sweep.Counts[sshpool.JobUnknown] > 0 {
+				cancelled = append(cancelled, sweep.ID)
+			}
+		}
+		if len(cancelled) > 0 {
+			jobsErr = pool.StopJobs(ctx, options, cancelled...)
+		}
+	})
+	nodes, err := pool.StopAll(ctx, options, selector.filter)
+	cancelling.Wait()
+	for _, id := range cancelled {
+		a.console.Say("stopped sweep %s", id)
+	}
+	if len(nodes)+len(cancelled) == 0 && err == nil {
+		a.console.Say("no nodes to stop for owner %s", pool.Owner())
+	}
+	return errors.Join(err, jobsErr, a.printIDs(nodes))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +22,9 @@ type waitResult struct {
 	nodeList
 	// Earlier counts the nodes that the selectors matched and the wait left out.
 	Earlier tally `json:"earlier"`
+	// Sweeps and Jobs are there if any were waited for.
+	Sweeps []sshpool.Sweep `json:"sweeps,omitempty"`
+	Jobs   []sshpool.Job   `json:"jobs,omitempty"`
 }
 
 type tally struct {
@@ -49,16 +53,20 @@ type waiter struct {
 func (a *app) waitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait ID... | --all | --worker NAME | --tag K=V | --host HOSTS",
-		Short: "Wait for nodes to end",
+		Short: "Wait for nodes or jobs to end",
 		Long: `Wait for nodes to end, and print how each did. The exit code is 1 if any failed,
 and 124 if the timeout came first.
+
+With the id of a sweep or a job it shows their progress, keeps every host fed as
+pool balance does, and exits with 1 unless all are done.
 
 Selectors pick among your own nodes: those of the starts that are still going,
 or else of the latest start, and any that ended after those began. So a node
 that failed early counts, and one from last week does not. It says how many it
-left out; after a loop of starts, use --since to count them all.`,
+left out; after a loop of starts, use --since to count them all. All but --host
+also take the unfinished sweeps that match.`,
 		Example: `pool wait gpu01:41872 gpu02:9310
-pool wait --worker sweep && echo all done
+pool wait s4k2m7xq3a && echo all done
 pool wait --worker sweep --since 12h --timeout 10m --json`,
 	}
 	w := &waiter{app: a, selector: a.addSelector(cmd)}
@@ -66,26 +74,47 @@ pool wait --worker sweep --since 12h --timeout 10m --json`,
 	cmd.Flags().Func("timeout", "give up after this `DURATION`; the nodes run on", parse.Into(&w.timeout, parse.Timeout))
 	cmd.Flags().BoolVar(&w.asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error { return w.run(ctx, pool, nodeIDs(args)) })
+		return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error { return w.run(ctx, pool, args) })
 	}
 	return cmd
 }
 
-func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, ids []elastic.NodeID) error {
+func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, args []string) error {
 	var result waitResult
 	var unlisted error
-	if len(ids) == 0 {
-		ids, result.Earlier, unlisted = w.pick(ctx, pool)
+	ids, jobIDs := splitIDs(args)
+	if len(args) == 0 {
+		ids, jobIDs, result.Earlier, unlisted = w.pick(ctx, pool)
+	}
+	if errors.As(unlisted, new(*sshpool.ConfigError)) {
+		return unlisted
+	}
+	// A mistake in the ids of nodes ends the wait for jobs too.
+	both, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var jobs sshpool.JobList
+	var jobsErr error
+	var waiting sync.WaitGroup
+	if len(jobIDs) > 0 {
+		waiting.Go(func() { jobs, jobsErr = w.awaitJobs(both, pool, jobIDs) })
 	}
 	nodes, err := w.await(ctx, pool, ids)
+	mistaken := errors.As(err, new(*sshpool.ConfigError))
+	if mistaken {
+		cancel()
+	}
+	waiting.Wait()
+	w.console.EndProgress()
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if errors.As(err, new(*sshpool.ConfigError)) || errors.As(unlisted, new(*sshpool.ConfigError)) {
+	if mistaken {
 		return errors.Join(unlisted, err)
 	}
-	result.nodeList = nodeList{Nodes: orEmpty(nodes), Unreachable: silentHosts(unlisted, err)}
-	err = errors.Join(unlisted, err, w.show(result))
+
+	result.nodeList = nodeList{Nodes: orEmpty(nodes), Unreachable: silentHosts(unlisted, err, jobsErr, &elastic.PartialError{Hosts: jobs.Unreachable})}
+	result.Sweeps, result.Jobs = jobs.Sweeps, jobs.Jobs
+	err = errors.Join(unlisted, err, w.show(result), jobsErr)
 	if counted := tallyOf(nodes); counted.Failed > 0 {
 		err = errors.Join(err, fmt.Errorf("%d of %s failed", counted.Failed, render.Count(counted.Nodes, "node")))
 	}
@@ -95,16 +124,24 @@ func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, ids []elastic.Node
 	return err
 }
 
-// pick finds the nodes that the selectors stand for, and says what it leaves out.
-func (w *waiter) pick(ctx context.Context, pool *sshpool.Pool) (ids []elastic.NodeID, leftOut tally, err error) {
+// pick finds the nodes and sweeps that the selectors stand for, and says what it leaves out.
+func (w *waiter) pick(ctx context.Context, pool *sshpool.Pool) (ids []elastic.NodeID, jobs []sshpool.JobID, leftOut tally, err error) {
+	var sweeps []sshpool.Sweep
+	var looking sync.WaitGroup
+	looking.Go(func() { sweeps = w.selector.sweeps(ctx, pool) })
 	current, earlier, err := pool.CurrentWork(ctx, w.selector.filter)
+	looking.Wait()
+	jobs, superseded := currentSweeps(sweeps, current, w.selector.filter.Since)
+	if superseded {
+		current, earlier = nil, append(earlier, current...)
+	}
 	leftOut = tallyOf(earlier)
 	if leftOut.Nodes > 0 {
 		w.console.Say("left out %s, of which %d failed; --since counts earlier ones", render.Count(leftOut.Nodes, "earlier node"), leftOut.Failed)
 	}
 	// Most likely the name is misspelt or the time is wrong, which must not pass for a sweep that went well.
 	switch {
-	case len(current) > 0 || err != nil:
+	case len(current)+len(jobs) > 0 || err != nil:
 	case !w.selector.filter.Since.IsZero():
 		err = fmt.Errorf("no node of owner %s matches that is live or has ended since then", pool.Owner())
 	case w.selector.narrows():
@@ -113,7 +150,7 @@ func (w *waiter) pick(ctx context.Context, pool *sshpool.Pool) (ids []elastic.No
 	for _, node := range current {
 		ids = append(ids, node.ID)
 	}
-	return ids, leftOut, err
+	return ids, jobs, leftOut, err
 }
 
 var errTimeout = errors.New("the timeout came first")
@@ -187,5 +224,5 @@ func (w *waiter) show(result waitResult) error {
 	if w.asJSON {
 		return render.JSON(w.Stdout, result, true)
 	}
-	return w.print(render.Endings(result.Nodes, w.style()))
+	return w.print(render.Endings(result.Nodes, w.style()) + w.jobEndings(result))
 }

@@ -8,14 +8,16 @@ import (
 	"time"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool"
 )
 
 const (
 	eraseLine        = "\x1b[2K"
+	lineUp           = "\x1b[A"
 	progressInterval = 100 * time.Millisecond
 )
 
-// Console is standard error: messages, and on a terminal a line of progress below them.
+// Console is standard error: messages, and on a terminal the progress below them.
 // It is safe for concurrent use.
 type Console struct {
 	out io.Writer
@@ -23,7 +25,9 @@ type Console struct {
 	mu        sync.Mutex
 	transfers map[string]transfer
 	drawn     time.Time // zero while no progress is on the screen
-	raw       bool
+	// above counts the lines of progress above the cursor's.
+	above int
+	raw   bool
 }
 
 type transfer struct{ sent, total elastic.Bytes }
@@ -77,11 +81,35 @@ func (c *Console) Progress(host string, sent, total elastic.Bytes) {
 	style := StyleOf(c.out)
 	l := join(bar(float64(sum.sent), float64(sum.total), 20),
 		paint(plain, fmt.Sprintf(" %3d%%  %s of %s to %s", percent(sum.sent, sum.total), sum.sent, sum.total, host)))
+	if c.above > 0 {
+		c.erase()
+	}
 	fmt.Fprint(c.out, "\r"+eraseLine+strings.TrimSuffix(style.print([]line{l.cut(style.width() - 1)}), "\n"))
 	c.drawn = time.Now()
 }
 
-// EndProgress removes the line of a transfer that will not finish.
+// Sweeps draws how some sweeps stand, in the place of what it drew before. It is for a Console on a terminal.
+func (c *Console) Sweeps(sweeps []sshpool.Sweep) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	style := StyleOf(c.out)
+	var lines []line
+	if len(sweeps) > 0 {
+		lines = sweepLines(sweeps, time.Now(), style.width()-1)
+	}
+	// What has scrolled away, or wrapped, could not be erased.
+	if style.Height > 0 {
+		lines = lines[:min(len(lines), max(style.Height-1, 1))]
+	}
+	for i := range lines {
+		lines[i] = lines[i].cut(style.width() - 1)
+	}
+	c.erase()
+	fmt.Fprint(c.out, strings.TrimSuffix(style.print(lines), "\n"))
+	c.drawn, c.above = time.Now(), max(len(lines)-1, 0)
+}
+
+// EndProgress removes the progress that is on the screen.
 func (c *Console) EndProgress() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -91,7 +119,7 @@ func (c *Console) EndProgress() {
 
 func (c *Console) erase() {
 	if !c.drawn.IsZero() {
-		fmt.Fprint(c.out, "\r"+eraseLine)
-		c.drawn = time.Time{}
+		fmt.Fprint(c.out, "\r"+eraseLine+strings.Repeat(lineUp+eraseLine, c.above))
+		c.drawn, c.above = time.Time{}, 0
 	}
 }

@@ -121,6 +121,9 @@ func remark(n elastic.Node) string {
 	if n.Reason != "" {
 		parts = append(parts, n.Reason)
 	}
+	if n.Job != "" {
+		parts = append(parts, "job "+n.Job)
+	}
 	if n.Port != 0 {
 		parts = append(parts, "port "+strconv.Itoa(n.Port))
 	}
