@@ -18,6 +18,7 @@ const (
 	cutLink          = "cut link"
 	killedAgent      = "killed agent"
 	killedSupervisor = "killed supervisor"
+	killedDispatcher = "killed dispatcher"
 	killedWorker     = "killed worker"
 	pausedAgent      = "paused agent"
 	pausedNode       = "paused node"
@@ -118,12 +119,15 @@ func (w *world) killMaster() {
 }
 
 func nameOf(p *fakehost.Process) string {
-	return fmt.Sprintf("%s %s:%d", []string{"bystander", "agent", "supervisor", "worker"}[p.Role], p.Host.Name, p.PID)
+	return fmt.Sprintf("%s %s:%d", []string{"bystander", "agent", "supervisor", "worker", "dispatcher"}[p.Role], p.Host.Name, p.PID)
 }
 
 func (w *world) kill(h *host, p *fakehost.Process) {
 	w.say("%s is killed", nameOf(p))
-	w.suffer(h, []string{"", killedAgent, killedSupervisor, killedWorker}[p.Role], 0, nil)
+	w.suffer(h, []string{"", killedAgent, killedSupervisor, killedWorker, killedDispatcher}[p.Role], 0, nil)
+	if p.Role == fakehost.Dispatcher {
+		w.count("dispatchers killed")
+	}
 	p.Signal(syscall.SIGKILL)
 	w.noteUnclaimed(h)
 }
@@ -132,7 +136,7 @@ func (w *world) pauseProcess() {
 	lasts := w.duration()
 	w.strike(func(h *host, p *fakehost.Process) {
 		w.say("%s is paused for %v", nameOf(p), lasts)
-		w.suffer(h, []string{"", pausedAgent, pausedNode, pausedNode}[p.Role], lasts, func() { p.Signal(syscall.SIGCONT) })
+		w.suffer(h, []string{"", pausedAgent, pausedNode, pausedNode, pausedNode}[p.Role], lasts, func() { p.Signal(syscall.SIGCONT) })
 		p.Signal(syscall.SIGSTOP)
 	})
 }

@@ -6,10 +6,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"reflect"
 	"regexp"
 	"slices"
@@ -84,8 +84,7 @@ func (w *world) noteUnclaimed(h *host) {
 // orphanedWithout reports whether a process has lost its supervisor, and every file whose path goes on
 // from the node's token with that pattern.
 func (h *host) orphanedWithout(p *fakehost.Process, pattern string) bool {
-	digits, token, _ := strings.Cut(path.Base(folderOf(p)), "-")
-	pid, _ := strconv.Atoi(digits)
+	pid, token := supervisorOf(p)
 	if h.Process(pid) != nil {
 		return false
 	}
@@ -157,6 +156,10 @@ func (w *world) checkStart(p *fakehost.Process) {
 		known := w.works[p.Args[1]]
 		job, known.runs = *known, append(known.runs, &execution{process: p, began: time.Now()})
 	})
+	if job.sweep != nil {
+		w.checkAttempt(job.sweep, p, job.runs)
+		return
+	}
 	if !job.undoneAt.IsZero() {
 		w.breach(nothingForgotten, "%s runs although its start has failed", job.name)
 	}
@@ -199,7 +202,8 @@ func (w *world) warned(job *work, earlier *execution) (yes bool) {
 func (w *world) checkSignal(from, to *fakehost.Process, signal syscall.Signal) {
 	own := to.Role == fakehost.Supervisor
 	if from.Role == fakehost.Supervisor {
-		own = to.Role == fakehost.Worker && strings.HasSuffix(folderOf(to), from.Args[2][:8])
+		_, token := supervisorOf(to)
+		own = to.Role == fakehost.Worker && token == from.Args[2][:8]
 	}
 	if !own || from.UID != to.UID {
 		w.breach(neverAStranger, "%s sent %v to %s", nameOf(from), signal, nameOf(to))
@@ -248,7 +252,9 @@ func (w *world) mayLoseLease(job *work, h *host, since time.Time) bool {
 }
 
 func (w *world) checkWrite(path string, data []byte) {
-	if bytes.Contains(data, []byte(secretText)) && !strings.Contains(path, "/secrets/") {
+	// A sweep's are a map in a file of their own, which is written as a draft.
+	var ofSweep map[string][]byte
+	if bytes.Contains(data, []byte(secretText)) && !strings.Contains(path, "/secrets/") && gob.NewDecoder(bytes.NewReader(data)).Decode(&ofSweep) != nil {
 		w.breach(textStaysText, "a secret was written to %s", path)
 	}
 }
@@ -415,7 +421,7 @@ func (w *world) checkOutcomes(judge *master) {
 		w.count("ended by " + node.Cause)
 		var job *work
 		w.note(func() { job = w.works[node.Worker] })
-		if job == nil || job.name == groupName {
+		if job == nil || job.name == groupName || job.sweep != nil {
 			continue
 		}
 		if !w.explained(job, node) {
@@ -467,12 +473,13 @@ func (w *world) checkNothingIsLeft() {
 	time.Sleep(5 * time.Second)
 	for _, h := range w.hosts {
 		for _, p := range h.Processes() {
-			if p.Role == fakehost.Worker || (p.Role == fakehost.Supervisor && !w.suffered(h, w.began, badDisk)) {
+			if p.Role == fakehost.Worker || p.Role == fakehost.Dispatcher || (p.Role == fakehost.Supervisor && !w.suffered(h, w.began, badDisk)) {
 				w.breach(nothingLeft, "%s is still there", nameOf(p))
 			}
 		}
 		for path, content := range h.Files(stateDir) {
-			if content == secretText && !w.suffered(h, w.began, deletedFiles) {
+			inSpool := strings.Contains(path, "-jobs/") && !strings.Contains(path, "/.limbo-")
+			if strings.Contains(content, secretText) && (inSpool || (content == secretText && !w.suffered(h, w.began, deletedFiles))) {
 				w.breach(nothingLeft, "%s:%s is still there", h.Name, path)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -77,7 +78,17 @@ func TestSimulation(t *testing.T) {
 func (w *world) play() {
 	began := time.Now()
 	faults := slices.DeleteFunc(w.faults(), func(step) bool { return w.random.IntN(3) > 0 })
+	// A third of the episodes have only nodes, and a third mostly jobs.
 	steps := slices.Concat(w.operations(), faults)
+	switch w.random.IntN(3) {
+	case 1:
+		steps = append(steps, w.jobOperations()...)
+	case 2:
+		steps = slices.DeleteFunc(steps, func(s step) bool {
+			return s.weight > 4 && !strings.HasPrefix(s.name, "fault") && s.name != "run" || s.name == "stop all"
+		})
+		steps = append(steps, w.jobOperations()...)
+	}
 	for i := 0; i < opsPerEpisode && w.sound(); i++ {
 		chosen := w.draw(steps)
 		w.count(chosen.name)
@@ -147,6 +158,7 @@ func (w *world) end() {
 	w.awaitWork(judges)
 	for _, m := range judges {
 		w.checkOutcomes(m)
+		w.checkSweeps(m)
 	}
 	w.checkNothingIsLeft()
 }
@@ -154,7 +166,18 @@ func (w *world) end() {
 // awaitWork stops the groups, which would run for ever, and waits for all else to end by itself.
 func (w *world) awaitWork(judges []*master) {
 	const limit = 20 * time.Minute
+	var balancing atomic.Int32
+	for _, m := range judges {
+		balancing.Add(1)
+		w.pending.Go(func() {
+			defer balancing.Add(-1)
+			if err := m.pool.Balance(w.ctx, nil); w.sound() {
+				w.must(err, "balance")
+			}
+		})
+	}
 	for since := time.Now(); w.sound(); time.Sleep(2 * time.Second) {
+		balanced := balancing.Load() == 0
 		var live []elastic.Node
 		for _, m := range judges {
 			// With the ended, a listing also finds the nodes that have lost both claim and supervisor.
@@ -166,11 +189,16 @@ func (w *world) awaitWork(judges []*master) {
 		}
 		w.checkHosts()
 		w.killUntraceable()
-		if len(live) == 0 && len(w.workers()) == 0 {
+		if balanced && len(live) == 0 && len(w.workers()) == 0 {
 			return
 		}
 		if time.Since(since) > limit {
-			w.breach(everythingRuns, "%d nodes and %d processes are left after %v: %s", len(live), len(w.workers()), limit, describe(live))
+			sweeps, _ := judges[0].pool.Sweeps(w.ctx)
+			theirs, _ := judges[1].pool.Sweeps(w.ctx)
+			sweeps = slices.DeleteFunc(append(sweeps, theirs...), func(s sshpool.Sweep) bool {
+				return !s.Mine || s.Counts[sshpool.JobWaiting]+s.Counts[sshpool.JobRunning]+s.Counts[sshpool.JobUnknown] == 0
+			})
+			w.breach(everythingRuns, "%d nodes and %d processes are left after %v: %s %+v", len(live), len(w.workers()), limit, describe(live), sweeps)
 		}
 	}
 }

@@ -55,6 +55,7 @@ type world struct {
 	mu         sync.Mutex
 	works      map[string]*work
 	accepted   []*accepted
+	sweeps     []*sweep
 	calls      map[*call]bool
 	unmended   int
 	counts     map[string]int
@@ -103,7 +104,7 @@ type master struct {
 	warnings                 []string
 }
 
-// work is one start, run or group.
+// work is one start, run, group or sweep.
 type work struct {
 	name    string
 	master  *master
@@ -115,6 +116,8 @@ type work struct {
 	undoneAt time.Time
 	// startedCalmly is set if its start met no fault.
 	startedCalmly bool
+	// sweep is nil unless it was submitted.
+	sweep *sweep
 }
 
 type execution struct {
@@ -274,6 +277,13 @@ func (h *host) workers() []*fakehost.Process {
 
 // folderOf tells a process's node from every other, which its id does not: ids recur.
 func folderOf(p *fakehost.Process) string { return p.Getenv("POOL_WORK_DIR") }
+
+// supervisorOf gives the pid in the id of a process's node, and the start of its token.
+func supervisorOf(p *fakehost.Process) (pid int, token string) {
+	digits, token, _ := strings.Cut(filepath.Base(p.Getenv("POOL_SCRATCH_DIR")), "-")
+	pid, _ = strconv.Atoi(digits)
+	return pid, token
+}
 
 func (w *world) note(change func()) {
 	w.mu.Lock()

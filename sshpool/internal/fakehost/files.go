@@ -134,6 +134,9 @@ func (f files) Readlink(path string) (target string, err error) {
 func (f files) Rename(from, to string) error {
 	return f.change("rename", from, func(at place) error {
 		dest, err := f.Host.lookUp(to)
+		if err == nil && dest.node != nil && len(dest.node.entries) > 0 {
+			return unix.ENOTEMPTY
+		}
 		if err == nil {
 			at.folder.link(at.name, nil)
 			dest.folder.link(dest.name, at.node)

@@ -138,6 +138,9 @@ func (w *Watch) whyWaiting(lab *Lab, s *Sweep, part *Part) string {
 	case s.blocked():
 		var names []string
 		for _, dependency := range s.After {
+			if lab.Sweep(dependency.Sweep) == nil {
+				dependency.Name += ", which no host that answers has"
+			}
 			names = append(names, dependency.Name)
 		}
 		return "after " + strings.Join(names, " and ")

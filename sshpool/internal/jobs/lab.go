@@ -16,7 +16,8 @@ type Lab struct {
 	Hosts []*Host
 	// Sweeps are the account's own, oldest first.
 	Sweeps []*Sweep
-	// retired are the holdings of sweeps that were cleaned on another host.
+	// cleaned has the ids of the sweeps that some host has cleaned, and retired what the others still have of those.
+	cleaned map[string]bool
 	retired []*Holding
 }
 
@@ -37,11 +38,10 @@ type Host struct {
 }
 
 func newLab(hosts []*Host) *Lab {
-	lab := &Lab{Hosts: hosts}
-	retired := map[string]bool{}
+	lab := &Lab{Hosts: hosts, cleaned: map[string]bool{}}
 	for _, host := range hosts {
 		for _, id := range host.spool.Retired {
-			retired[id] = true
+			lab.cleaned[id] = true
 		}
 	}
 	byID := map[string]*Sweep{}
@@ -51,7 +51,7 @@ func newLab(hosts []*Host) *Lab {
 			switch {
 			case !sensible(&report.Sweep):
 				continue
-			case retired[id] && report.Counts[record.Waiting]+report.Counts[record.Running] == 0:
+			case lab.cleaned[id] && report.Counts[record.Waiting]+report.Counts[record.Running] == 0:
 				lab.retired = append(lab.retired, holding)
 				continue
 			case byID[id] == nil:

@@ -93,6 +93,8 @@ func (p *planner) judge(s *Sweep) (met bool, broken string) {
 			for _, part := range parent.within(dependency.Span) {
 				runs = append(runs, part.Run)
 			}
+		} else if p.lab.cleaned[dependency.Sweep] {
+			return false, "it was to run after " + dependency.Name + ", which has been cleaned"
 		}
 		done, why := dependency.Judge(runs)
 		if why != "" {
