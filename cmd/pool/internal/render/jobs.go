@@ -10,8 +10,6 @@ import (
 	"github.com/pool/pool/sshpool"
 )
 
-const sweepBar = 20
-
 // jobStates are in the order of a progress bar.
 func jobStates() []sshpool.JobState {
 	return []sshpool.JobState{sshpool.JobDone, sshpool.JobFailed, sshpool.JobCancelled, sshpool.JobRunning, sshpool.JobUnknown, sshpool.JobWaiting}
@@ -80,7 +78,7 @@ func Sweeps(sweeps []sshpool.Sweep, now time.Time, style Style) string {
 func sweepLines(sweeps []sshpool.Sweep, now time.Time, width int) []line {
 	var t *table
 	// The bar gives way before any word does.
-	for _, bar := range []int{sweepBar, sweepBar / 2} {
+	for _, bar := range []int{20, 12, 8} {
 		if t = sweepTable(sweeps, now, bar); width == 0 || t.width() <= width {
 			break
 		}

@@ -181,3 +181,44 @@ func TestATurnComesInOrderWithinAnAccountAndByRoomBetweenAccounts(t *testing.T) 
 	_, waitsFor = host.Turn(host.Claims[2], machine{})
 	assert.Equal(t, host.Trouble, waitsFor)
 }
+
+func place(sweep string, want record.Want) record.Node {
+	node := waiting(want)
+	node.Batch, node.Deadline = sweep, time.Hour
+	return node
+}
+
+func TestAPlaceInLineKeepsRoomForItsSweepAlone(t *testing.T) {
+	two := record.Want{CPU: 2}
+	host := hostOf(Capacity{CPU: 4}, holding(2), place("mine", two), theirs(waiting(two)))
+	assert.Zero(t, host.Available(Asker{}).CPU)
+	assert.Zero(t, host.Available(Asker{Place: "another"}).CPU)
+	assert.Equal(t, 2, host.Available(Asker{Place: "mine"}).CPU, "those behind it keep nothing from it")
+
+	host = hostOf(Capacity{CPU: 4}, holding(2), theirs(waiting(two)), place("mine", two))
+	assert.Zero(t, host.Available(Asker{Place: "mine"}).CPU)
+}
+
+func TestAQueuedNodeWaitsForItsAccountsOlderPlace(t *testing.T) {
+	host := hostOf(Capacity{CPU: 2}, holding(1), place("mine", record.Want{CPU: 2}), waiting(record.Want{CPU: 1}))
+	_, waitsFor := host.Turn(host.Claims[2], machine{})
+	assert.Contains(t, waitsFor, "0 of 2 CPUs free")
+}
+
+func TestARefusalNamesThoseWhoHoldWhatIsLacking(t *testing.T) {
+	of := func(owner string, node record.Node, memory int64) record.Node {
+		node.Owner, node.Grant.Memory = owner, memory
+		return node
+	}
+	total := Capacity{CPU: 8, Memory: 8 << 30, Cards: []record.Card{{ID: "0"}, {ID: "1"}, {ID: "2"}, {ID: "3"}}}
+	host := hostOf(total, of("bob", holding(1, "0"), 0), of("ann", holding(1, "1"), 0), of("ann", holding(1, "2"), 0), of("cy", holding(4), 6<<30))
+	for want, refusal := range map[record.Want]string{
+		{GPU: 2}:          "1 of 4 GPUs free (ann 2, bob 1)",
+		{CPU: 2}:          "1 of 8 CPUs free (cy 4, ann 2, bob 1)",
+		{Memory: 4 << 30}: "2 GiB of 8 GiB memory free (cy 6 GiB)",
+		{Exclusive: true}: "not empty (ann, bob, cy)",
+		{CPU: 9}:          "1 of 8 CPUs free",
+	} {
+		assert.Equal(t, refusal, host.Available(Asker{}).Explain(want, record.Tenant{}, host.Claims))
+	}
+}

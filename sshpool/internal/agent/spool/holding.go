@@ -7,6 +7,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -62,9 +63,6 @@ func (h *Holding) Report() (record.Holding, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	info, err := h.spool.fsys.Lstat(h.path(journalFile))
-	if err != nil {
-		return record.Holding{}, err
-	}
 	if h.report.ID == "" {
 		// The summary of a sweep that has ended here spares each new agent the reading of its journal.
 		var summary record.Holding
@@ -73,7 +71,7 @@ func (h *Holding) Report() (record.Holding, error) {
 		}
 	}
 	leftover := h.report.Counts.Unfinished() == 0 && h.Sweep.Secrets && disk.Exists(h.spool.fsys, h.path(secretsFile))
-	if h.report.ID != "" && h.report.Revision == info.Size() && !leftover {
+	if err == nil && h.report.ID != "" && h.report.Revision == info.Size() && !leftover {
 		return h.report, nil
 	}
 	err = h.locked(func() error {
@@ -94,15 +92,24 @@ func (h *Holding) locked(do func() error) error {
 	if h.journal == nil {
 		h.journal = newJournal(h.spool.fsys, h.path(journalFile), h.Sweep.Size)
 	}
-	return h.journal.locked(func() error {
-		// The sweep may have been cleaned, or even installed anew, since this process read its head.
-		var now head
-		if err := h.spool.ledger.ReadJSON(h.path(headFile), &now); err != nil || now.ID != h.ID {
-			h.spool.forget(h)
-			return errors.Join(err, noSweep(h.Sweep.ID))
+	err := h.journal.locked(func() error {
+		if h.gone() {
+			return fs.ErrNotExist
 		}
 		return do()
 	})
+	if errors.Is(err, fs.ErrNotExist) && h.gone() {
+		h.spool.forget(h)
+		return noSweep(h.Sweep.ID)
+	}
+	return err
+}
+
+// gone reports whether the sweep has been cleaned, or even installed anew, since this process read its head.
+func (h *Holding) gone() bool {
+	var now head
+	err := h.spool.ledger.ReadJSON(h.path(headFile), &now)
+	return errors.Is(err, fs.ErrNotExist) || (err == nil && now.ID != h.ID)
 }
 
 func (h *Holding) makeReport() {

@@ -74,8 +74,10 @@ func (s *Spool) Holding(id string) (*Holding, error) {
 	s.mu.Lock()
 	known := s.holdings[id]
 	s.mu.Unlock()
-	if known != nil {
+	if known != nil && disk.Exists(s.fsys, known.path(headFile)) {
 		return known, nil
+	} else if known != nil {
+		s.forget(known)
 	}
 	if !record.ValidSweepID(id) || !s.has(s.sys.UID) {
 		return nil, noSweep(id)
