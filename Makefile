@@ -32,12 +32,12 @@ simulate: ## 1,000,000 operations under faults on hosts in memory (OPS=50000 for
 	scripts/simulate.sh $(or $(OPS),1000000) $(or $(SEED),1)
 
 stress: openssh ## 10,000 operations under faults on real sshd (SEED=7 for another run)
-	go test -count=1 -timeout 2h -v ./integration -run FourMasters -stress.ops 10000 -stress.seed $(or $(SEED),1)
+	go test -count=1 -timeout 2h -v ./integration -run "UnderFaults" -stress.ops 10000 -stress.seed $(or $(SEED),1)
 
 fuzz: ## fuzz each parser (FUZZTIME=10m for longer)
 	scripts/fuzz.sh $(or $(FUZZTIME),20s)
 
-bench: openssh ## measure pool beside its peers (needs pdsh, clustershell, pssh and rsync)
+bench: openssh ## measure pool beside its peers (needs pdsh, clustershell, pssh, parallel and rsync)
 	go test -count=1 -timeout 1h -tags bench -v ./integration -run '^TestBench'
 	go test -run '^$$' -bench 'LoadConfig|OnePlacement' ./sshpool ./sshpool/internal/placement
 

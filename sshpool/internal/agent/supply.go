@@ -38,6 +38,10 @@ func NewSupply(prebuilt fs.FS, log *slog.Logger) (*Supply, error) {
 	if prebuilt != nil {
 		return s, s.index()
 	}
+	if binary := s.ofOwnNode(); binary != nil {
+		s.binaries[runtime.GOARCH] = binary
+		return s, nil
+	}
 	if cached, err := s.cachePath(runtime.GOARCH); err == nil {
 		if _, err := os.Stat(cached); err == nil {
 			return s, nil
@@ -47,6 +51,17 @@ func NewSupply(prebuilt fs.FS, log *slog.Logger) (*Supply, error) {
 		return nil, errors.New("this program carries no agent for the hosts, and there is no Go on the PATH to build one: install Go, use a release build of pool, or " + prebuildAdvice)
 	}
 	return s, nil
+}
+
+// ofOwnNode lets a master that runs as a node do without Go: its supervisor is the agent, if that is of the same build.
+func (s *Supply) ofOwnNode() []byte {
+	_, pid, isNode := strings.Cut(os.Getenv("POOL_NODE_ID"), ":")
+	program := filepath.Join("/proc", pid, "exe")
+	if installed, err := os.Readlink(program); !isNode || err != nil || !strings.HasPrefix(filepath.Base(installed), s.Build+"-") {
+		return nil
+	}
+	binary, _ := os.ReadFile(program)
+	return binary
 }
 
 func (s *Supply) index() error {
