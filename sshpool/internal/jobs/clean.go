@@ -70,7 +70,7 @@ func (w *Watch) clean(ctx context.Context, hosts []*fleet.Host, args wire.CleanA
 	named := func(h *Holding) bool { return slices.Contains(hosts, h.Host.Host) }
 	gone := fleet.Where(lab.retired, named)
 	for _, sweep := range lab.Sweeps {
-		if !slices.ContainsFunc(sweep.Holdings, named) || !(args.All || sweep.picked(args)) {
+		if !slices.ContainsFunc(sweep.Holdings, named) || (!args.All && !sweep.picked(args)) {
 			continue
 		}
 		inUse, why := lab.inUse(sweep), ""

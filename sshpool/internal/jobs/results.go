@@ -42,11 +42,12 @@ func (w *Watch) Logs(ctx context.Context, lab *Lab, s Selection, to Output, opti
 		default:
 			err = w.copyLog(ctx, job, to, options)
 		}
-		if wire.HasCode(err, wire.NoNode) && job.State == record.Running {
+		switch {
+		case wire.HasCode(err, wire.NoNode) && job.State == record.Running:
 			unstarted++
-		} else if err != nil && (len(jobs) == 1 || ctx.Err() != nil || !isRemote(err)) {
+		case err != nil && (len(jobs) == 1 || ctx.Err() != nil || !isRemote(err)):
 			return err
-		} else {
+		default:
 			missed.add(job.ID, err)
 		}
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"regexp"
 	"slices"
@@ -93,7 +92,7 @@ func (f *workerFlags) jobOf(cmd *cobra.Command, args []string, workers map[strin
 }
 
 func (a *app) readEach(path string) ([][]string, error) {
-	var from io.Reader = a.Stdin
+	from := a.Stdin
 	if path != "-" {
 		file, err := os.Open(parse.ExpandHome(path))
 		if err != nil {

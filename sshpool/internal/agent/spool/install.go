@@ -94,10 +94,11 @@ func (h *Holding) write(ctx context.Context, args wire.InstallArgs, cache store.
 		all.Go(func() { errs[i] = step() })
 	}
 	all.Wait()
+	err := cmp.Or(errs...)
 	for _, dir := range []string{h.Data, filepath.Dir(h.Data), filepath.Dir(filepath.Dir(h.Data)), h.spool.ledger.StateDir} {
-		errs = append(errs, disk.Sync(fsys, dir))
+		err = cmp.Or(err, disk.Sync(fsys, dir))
 	}
-	return cmp.Or(errs...)
+	return err
 }
 
 // Folders are all that the holding has on disk, but for its summary.
