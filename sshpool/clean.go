@@ -16,7 +16,7 @@ import (
 // CleanOptions say what Clean removes.
 type CleanOptions struct {
 	// All removes all that the account has on a host, whoever the owner: the agent and the
-	// ledger too. A host where the account has live nodes, or a part of an unfinished sweep, refuses.
+	// ledger too. A host where the account has live nodes, or a part of a sweep that is unfinished or would not go whole, refuses.
 	All bool
 	// DryRun only lists.
 	DryRun bool
@@ -67,7 +67,7 @@ func (p *Pool) Clean(ctx context.Context, options CleanOptions) ([]Leftover, err
 			return cmp.Or(view.Err, sweeps.Refusals[view.Host])
 		}
 		reply, err := view.Host.Clean(ctx, args)
-		for _, leftover := range sweeps.With(view.Host, reply.Leftovers) {
+		for _, leftover := range slices.Concat(sweeps.Leftovers[view.Host], reply.Leftovers) {
 			found[i] = append(found[i], Leftover{Host: view.Host.Name(), Path: leftover.Path, Size: elastic.Bytes(leftover.Size)})
 		}
 		for _, spared := range reply.Spared {

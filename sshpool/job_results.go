@@ -14,8 +14,8 @@ type JobLogOptions struct {
 	// LogOptions are as for [Pool.Logs]. Follow also waits for a job to start, and goes on with each
 	// of its attempts until it has ended.
 	LogOptions
-	// Output, unless nil, replaces Stdout and Stderr. It is asked before each node's output, one node at
-	// a time. Rank is the node's place among the so many nodes of its job.
+	// Output, unless nil, replaces Stdout and Stderr. It is asked for each node of an attempt, by rank from 0,
+	// once the attempt before has been copied. No two writers are called at once.
 	Output func(job JobID, rank, nodes int) (stdout, stderr io.Writer)
 }
 

@@ -86,7 +86,8 @@ func Lines(r io.Reader) (lists [][]string, _ error) {
 	number := 0
 	for line := range strings.Lines(string(text)) {
 		number++
-		words, err := splitWords(strings.TrimSuffix(line, "\n"))
+		// Files that were joined have a byte order mark in the middle.
+		words, err := splitWords(strings.TrimPrefix(strings.TrimSuffix(line, "\n"), "\ufeff"))
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("line %d: %w", number, err)

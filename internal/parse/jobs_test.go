@@ -45,7 +45,7 @@ func TestLinesAsPeopleSaveThemGiveTheCleanFilesJobs(t *testing.T) {
 		"BOM":        "\ufeff" + clean,
 		"UTF-16":     wide,
 		"no newline": strings.TrimSpace(clean),
-		"untidy":     "\ufeff# it's a title\r\n\r\n \t--lr\t0.1  --name \"é b\"  # don't\r\n\u00a0\r\n  # more\n--lr 0.2 a#b \n\n",
+		"untidy":     "\ufeff# it's a title\r\n\r\n \t--lr\t0.1  --name \"é b\"  # don't\r\n\u00a0\r\n\ufeff  # more\n--lr 0.2 a#b \n\n",
 	} {
 		got, err := Lines(strings.NewReader(text))
 		require.NoError(t, err, name)

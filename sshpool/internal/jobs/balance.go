@@ -50,16 +50,33 @@ func (w *Watch) pass(ctx context.Context, within func(*Sweep) bool) {
 	}
 }
 
+// passFor makes a pass for some sweeps, and says which of them need more than that. It takes in the oldest
+// others too, but not all, or a loop of submits would take ever longer.
+func (w *Watch) passFor(ctx context.Context, ids ...string) {
+	const mostOthers = 8
+	unfinished := fleet.Where(w.Lab().Sweeps, func(s *Sweep) bool { return s.Count(s.All()).Unfinished() > 0 })
+	oldest := unfinished[:min(len(unfinished), mostOthers)]
+	w.pass(ctx, func(s *Sweep) bool {
+		return slices.Contains(ids, s.ID) || slices.ContainsFunc(oldest, func(old *Sweep) bool { return old.ID == s.ID })
+	})
+	lab := w.Lab()
+	for _, id := range ids {
+		if sweep := lab.Sweep(id); sweep != nil && ctx.Err() == nil {
+			w.sayIfStranded(ctx, lab, Selection{sweep, []record.Span{sweep.All()}})
+		}
+	}
+}
+
 // balancer runs each step as soon as it is planned, so that a slow host holds up no other.
 type balancer struct {
-	*Watch
+	watch   *Watch
 	told    *notices
 	running sync.WaitGroup
 
 	mu    sync.Mutex
 	steps map[string]*stepState
-	// places are where it has taken places in line.
-	places map[place]bool
+	// places has when it last wanted each of its places in line.
+	places map[place]time.Time
 }
 
 type stepState struct {
@@ -76,17 +93,18 @@ type place struct {
 
 // balance goes on until the lab passes a test, and returns that lab.
 func (w *Watch) balance(ctx context.Context, within func(*Sweep) bool, over func(*Lab) bool) (*Lab, error) {
-	b := &balancer{Watch: w, told: &notices{watch: w}, steps: map[string]*stepState{}, places: map[place]bool{}}
+	b := &balancer{watch: w, told: &notices{watch: w}, steps: map[string]*stepState{}, places: map[place]time.Time{}}
 	// The start of a gang is not cut short because the caller's own jobs have ended.
 	slow, giveUp := context.WithCancel(ctx)
 	defer func() {
 		giveUp()
 		b.running.Wait()
-		b.leaveLines(ctx, nil)
-		b.running.Wait()
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		fleet.Each(slices.Collect(maps.Keys(b.places)), func(_ int, taken place) error { return leave(taken).do(limited, w) })
 	}()
 	for {
-		next := w.nextChange()
+		next, began := w.nextChange(), time.Now()
 		lab := w.Lab()
 		b.told.hosts(ctx, lab, within)
 		if over(lab) {
@@ -94,7 +112,7 @@ func (w *Watch) balance(ctx context.Context, within func(*Sweep) bool, over func
 		}
 		p := planner{lab: lab, order: w.knownOrder, stays: true}
 		steps, limit := p.plan(within), time.Second
-		for _, s := range steps {
+		for _, s := range append(steps, b.unwantedPlaces(steps)...) {
 			life := slow
 			if _, lasting := s.(startGang); lasting {
 				life = ctx
@@ -103,8 +121,9 @@ func (w *Watch) balance(ctx context.Context, within func(*Sweep) bool, over func
 				limit = min(limit, due)
 			}
 		}
-		b.leaveLines(ctx, steps)
 		b.forgetOld()
+		// However many sweeps there are, planning takes only a part of a core.
+		wait.Pause(ctx, min(4*time.Since(began), limit))
 		if err := next(ctx, limit); err != nil {
 			return lab, err
 		}
@@ -126,7 +145,7 @@ func (b *balancer) run(ctx context.Context, s step) time.Duration {
 	}
 	state.busy = true
 	b.running.Go(func() {
-		err := s.do(ctx, b.Watch)
+		err := s.do(ctx, b.watch)
 		b.told.failure(ctx, err)
 		b.mu.Lock()
 		if err != nil {
@@ -136,7 +155,7 @@ func (b *balancer) run(ctx context.Context, s step) time.Duration {
 		}
 		state.busy, state.due = false, time.Now().Add(rest)
 		b.mu.Unlock()
-		b.changed.Notify()
+		b.watch.changed.Notify()
 	})
 	return 0
 }
@@ -147,24 +166,28 @@ func (b *balancer) forgetOld() {
 	maps.DeleteFunc(b.steps, func(_ string, s *stepState) bool { return !s.busy && time.Since(s.due) > time.Minute })
 }
 
-// leaveLines gives up the places that it has taken, and that the steps do not renew.
-func (b *balancer) leaveLines(ctx context.Context, steps []step) {
+// unwantedPlaces gives up those that it has taken, and that the steps do not renew. It goes on for
+// a moment, as the call that takes one may still be on its way.
+func (b *balancer) unwantedPlaces(steps []step) (leaving []step) {
+	const moment = 2 * time.Second
+	now := time.Now()
 	wanted := map[place]bool{}
 	for _, s := range steps {
 		if standing, ok := s.(stand); ok {
-			wanted[place{standing.host.Host, standing.sweep.ID}] = true
+			taken := place{standing.host.Host, standing.sweep.ID}
+			wanted[taken], b.places[taken] = true, now
 		}
 	}
-	for taken := range b.places {
-		if !wanted[taken] && taken.host.State().Connected {
-			b.running.Go(func() {
-				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-				defer cancel()
-				leaveLine(ctx, taken.host, taken.sweep)
-			})
+	for taken, wantedAt := range b.places {
+		shot := taken.host.State().Snapshot
+		if !wanted[taken] && shot.HasPlace(taken.sweep) {
+			leaving = append(leaving, leave(taken))
+		}
+		if now.Sub(wantedAt) > moment {
+			delete(b.places, taken)
 		}
 	}
-	b.places = wanted
+	return leaving
 }
 
 // notices tells the user of each trouble once.
@@ -190,7 +213,7 @@ func (n *notices) hosts(ctx context.Context, lab *Lab, within func(*Sweep) bool)
 	for _, host := range lab.Hosts {
 		if host.err == nil {
 			n.said.Delete(host.Name())
-		} else if !host.awaited {
+		} else if host.Snapshot != nil || host.State().Down() {
 			n.warn(ctx, host.Name(), host.err.Error()+"; trying again")
 		}
 	}

@@ -285,3 +285,96 @@ func TestBalancingMakesNoCallsButItsWaitsWhileNothingChanges(t *testing.T) {
 		assert.Len(t, calls, 1, calls)
 	})
 }
+
+func TestACleanOfAllNeverLeavesOrSpreadsAPartOfASweep(t *testing.T) {
+	fleettest.Run(t, []int{1, 1}, func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		id := m.Submit(minutes(2))
+		m.WaitJobs(id)
+		refusals := func(hosts ...*fleet.Host) map[*fleet.Host]error {
+			done, err := jobs.Clean(t.Context(), m.Launcher, fleet.Look(t.Context(), hosts, wire.LookArgs{}), wire.CleanArgs{All: true})
+			require.NoError(t, err)
+			assert.Empty(t, done.Leftovers)
+			return done.Refusals
+		}
+		assert.Empty(t, refusals(m.Hosts...))
+		assert.ErrorContains(t, refusals(m.Hosts[0])[m.Hosts[0]], "other hosts would keep a part of it")
+		hold(m, "b", "60")
+		assert.ErrorContains(t, refusals(m.Hosts...)[m.Hosts[0]], "other hosts would keep a part of it")
+		time.Sleep(time.Hour)
+
+		// Should one host take its part all the same, no balancer takes that for the end of the sweep.
+		defer balance(t, lab.NewMaster())()
+		reply, err := m.Hosts[0].Clean(t.Context(), wire.CleanArgs{All: true})
+		require.NoError(t, err)
+		require.Empty(t, reply.Failure)
+		time.Sleep(time.Minute)
+		assert.Equal(t, "u db", m.States(id))
+		assert.ErrorContains(t, refusals(m.Hosts...)[m.Hosts[1]], "to give up on those, stop it first")
+		require.Error(t, stop(t, m, id))
+		assert.Empty(t, refusals(m.Hosts...))
+	})
+}
+
+func TestALoopOfSubmitsSpreadsAsASweepDoes(t *testing.T) {
+	fleettest.Run(t, []int{2, 1}, func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		for range 30 {
+			m.Submit(minutes(1))
+		}
+		m.Close()
+		time.Sleep(10*time.Minute + 30*time.Second)
+		assert.Zero(t, lab.Workers())
+		assert.Len(t, lab.Runs(), 30)
+	})
+}
+
+func TestOnlyAMasterThatStaysFailsJobsForWantOfAHost(t *testing.T) {
+	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		id := m.Submit(fleettest.Sweep(fleettest.Worker("misspelt"), 2))
+		time.Sleep(time.Minute)
+		m.Submit(minutes(1))
+		assert.Equal(t, "wa wa", m.States(id))
+	})
+}
+
+func TestARetryTakesASweepBeforeThoseThatWaitForIt(t *testing.T) {
+	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
+		m, next := lab.NewMaster(), minutes(1)
+		parent := m.Submit(minutes(1))
+		next.After = []jobs.ID{parent}
+		child := m.Submit(next)
+		require.NoError(t, stop(t, m, parent))
+		m.WaitJobs(child)
+		n, err := retry(t, m, child, false)
+		assert.Zero(t, n)
+		assert.ErrorContains(t, err, "would be cancelled again")
+
+		w := jobs.NewWatch(t.Context(), m.Launcher, m.Hosts)
+		defer w.Close()
+		seen, both, err := w.Select(t.Context(), []jobs.ID{child, parent})
+		require.NoError(t, err)
+		_, err = w.Retry(t.Context(), seen, both, false)
+		require.NoError(t, err)
+		assert.Equal(t, record.Counts{record.Done: 1}, m.WaitJobs(child))
+	})
+}
+
+func TestASweepNeedsBalancingWhileAnotherHostIdles(t *testing.T) {
+	fleettest.Run(t, []int{1, 1}, func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		hold(m, "b", "10")
+		id := m.Submit(minutes(3))
+		needs := func() (yes bool) {
+			m.WithJobs(id, func(w *jobs.Watch, lab *jobs.Lab, s []jobs.Selection) {
+				w.Study(t.Context(), lab, s[0].Sweep)
+				yes = w.Summarize(lab, s[0]).NeedsBalancing
+			})
+			return yes
+		}
+		assert.False(t, needs())
+		time.Sleep(20 * time.Second)
+		assert.True(t, needs())
+	})
+}

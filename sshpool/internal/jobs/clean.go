@@ -27,15 +27,6 @@ type Cleaning struct {
 	Refusals map[*fleet.Host]error
 }
 
-// With adds what a host's own clean has listed. In a dry run, that may be the same again.
-func (c Cleaning) With(host *fleet.Host, more []wire.Leftover) []wire.Leftover {
-	own := c.Leftovers[host]
-	listed := func(l wire.Leftover) bool {
-		return slices.ContainsFunc(own, func(other wire.Leftover) bool { return other.Path == l.Path })
-	}
-	return slices.Concat(own, fleet.Where(more, func(l wire.Leftover) bool { return !listed(l) }))
-}
-
 // Clean removes the sweeps on some hosts that the arguments pick, if they are whole, have ended, and
 // nothing awaits them. It asks the other hosts only if those have any.
 func Clean(ctx context.Context, l *launch.Launcher, survey fleet.Survey, args wire.CleanArgs) (Cleaning, error) {
@@ -68,33 +59,27 @@ func (w *Watch) clean(ctx context.Context, hosts []*fleet.Host, args wire.CleanA
 		return done, err
 	}
 	named := func(h *Holding) bool { return slices.Contains(hosts, h.Host.Host) }
+	if args.All {
+		done.Refusals = lab.refusals(named)
+		return done, nil
+	}
 	gone := fleet.Where(lab.retired, named)
 	for _, sweep := range lab.Sweeps {
-		if !slices.ContainsFunc(sweep.Holdings, named) || (!args.All && !sweep.picked(args)) {
+		if !slices.ContainsFunc(sweep.Holdings, named) || !sweep.picked(args) {
 			continue
 		}
-		inUse, why := lab.inUse(sweep), ""
+		why := lab.inUse(sweep)
 		switch {
-		case inUse != "" && args.All:
-			for _, holding := range sweep.Holdings {
-				done.Refusals[holding.Host.Host] = fmt.Errorf("%s: sweep %s cannot go, as %s; wait for that, or stop it first", holding.Host.Name(), sweep.ID, inUse)
-			}
-		case inUse != "":
-			why = inUse
-		case args.All && len(fleet.Where(sweep.Holdings, named)) < len(sweep.Holdings):
-			// The hosts that are not named keep their results. To them, the jobs that were here become unknown.
-		case args.All:
-			gone = append(gone, sweep.Holdings...)
+		case why != "":
 		case !sweep.whole():
 			why = "some of its jobs are unknown"
-		case len(fleet.Where(sweep.Holdings, named)) < len(sweep.Holdings):
+		case !all(sweep.Holdings, named):
 			why = "other hosts have some of it"
 		default:
 			gone = append(gone, sweep.Holdings...)
+			continue
 		}
-		if why != "" {
-			w.fleet.Log.InfoContext(ctx, "spared sweep "+sweep.ID+": "+why)
-		}
+		w.fleet.Log.InfoContext(ctx, "spared sweep "+sweep.ID+": "+why)
 	}
 	var errs []error
 	for _, holding := range gone {
@@ -103,6 +88,51 @@ func (w *Watch) clean(ctx context.Context, hosts []*fleet.Host, args wire.CleanA
 		errs = append(errs, err)
 	}
 	return done, fleet.Join(errs...)
+}
+
+func all[T any](items []T, passes func(T) bool) bool {
+	return len(fleet.Where(items, passes)) == len(items)
+}
+
+// refusals is for a clean of all, in which each host takes what it has of every sweep. A host must not
+// if that would leave a part of one: another that has it is not named, or will itself refuse.
+func (l *Lab) refusals(named func(*Holding) bool) map[*fleet.Host]error {
+	refusals := map[*fleet.Host]error{}
+	goes := func(h *Holding) bool {
+		busy := slices.ContainsFunc(h.Host.Snapshot.Claims, func(n record.Node) bool { return n.Mine && !n.IsPlace() })
+		return named(h) && !busy && refusals[h.Host.Host] == nil
+	}
+	for before := -1; len(refusals) > before; {
+		before = len(refusals)
+		for _, sweep := range l.Sweeps {
+			why := l.inUse(sweep)
+			switch {
+			case why != "":
+				why += "; wait for that, or stop it first"
+			case !sweep.givenUp():
+				why = "some of its jobs are unknown; to give up on those, stop it first"
+			case !all(sweep.Holdings, goes):
+				why = "other hosts would keep a part of it; a plain clean takes it from all"
+			}
+			for _, holding := range sweep.Holdings {
+				if host := holding.Host.Host; why != "" && refusals[host] == nil {
+					refusals[host] = fmt.Errorf("%s: sweep %s cannot go, as %s", host.Name(), sweep.ID, why)
+				}
+			}
+		}
+	}
+	return refusals
+}
+
+// givenUp reports whether a stop covers each of the sweep's unknown jobs.
+func (s *Sweep) givenUp() bool {
+	var stopped []record.Span
+	for _, holding := range s.Holdings {
+		for _, stop := range holding.Stops {
+			stopped = append(stopped, stop.Jobs...)
+		}
+	}
+	return s.Count(joined(stopped)...)[Unknown] == s.Count(s.All())[Unknown]
 }
 
 func (s *Sweep) picked(args wire.CleanArgs) bool {

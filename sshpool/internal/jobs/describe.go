@@ -95,7 +95,7 @@ func (w *Watch) Summarize(lab *Lab, s Selection) Summary {
 	var elapsed []time.Duration
 	for _, holding := range s.Holdings {
 		worked += holding.Worked
-		if holding.Misfires.Bar() {
+		if holding.Misfires.Bar() && summary.Counts.Unfinished() > 0 {
 			summary.Barred = append(summary.Barred, holding.Host.Name()+" "+barred(holding))
 		}
 		for _, claim := range holding.Host.Snapshot.Claims {
@@ -108,15 +108,37 @@ func (w *Watch) Summarize(lab *Lab, s Selection) Summary {
 		summary.Remaining = remaining(s.Count(s.All()), worked, elapsed)
 	}
 	waiting := fleet.Where(s.within(s.Spans...), func(p Part) bool { return p.Shown() == record.Waiting })
-	if len(waiting) > 0 && s.Count(s.All())[record.Running] == 0 {
+	if len(waiting) > 0 && s.Count(s.All())[record.Running] == 0 && !waiting[0].Holding.Misfires.Bar() {
 		summary.Reason = w.whyWaiting(lab, s.Sweep, &waiting[0])
 	}
-	summary.NeedsBalancing = (s.Gang() && summary.Counts.Unfinished() > 0) || slices.ContainsFunc(waiting, func(p Part) bool { return w.stranded(lab, s.Sweep, &p) })
+	summary.NeedsBalancing = stranded(lab, s) || (len(waiting) > 0 && w.idleHost(lab, s.Sweep))
 	return summary
 }
 
-// stranded reports whether waiting jobs would not start if their host were left to itself.
-func (w *Watch) stranded(lab *Lab, s *Sweep, part *Part) bool {
+// idleHost reports whether a host has room for the sweep, and none of its jobs to fill that.
+func (w *Watch) idleHost(lab *Lab, s *Sweep) bool {
+	order := w.knownOrder(s.ID)
+	return order != nil && !s.blocked() && slices.ContainsFunc(lab.Hosts, func(host *Host) bool {
+		here := host.placement(s, order.demand, noClaim)
+		return s.waitingOn(s.on(host)) == 0 && order.demand.Open(&here) && order.demand.Fill(&here, here.Room, 1) > 0
+	})
+}
+
+func (w *Watch) sayIfStranded(ctx context.Context, lab *Lab, s Selection) {
+	if stranded(lab, s) {
+		w.fleet.Log.InfoContext(ctx, fmt.Sprintf("some jobs of %s go on only while they are balanced: keep pool wait %[1]s or pool balance running", s.ID))
+	}
+}
+
+// stranded reports whether some of the jobs would not start, or not end, if their hosts were left to themselves.
+func stranded(lab *Lab, s Selection) bool {
+	if s.Gang() {
+		return s.counts().Unfinished() > 0
+	}
+	return slices.ContainsFunc(s.within(s.Spans...), func(p Part) bool { return p.Shown() == record.Waiting && strandedOnHost(lab, s.Sweep, &p) })
+}
+
+func strandedOnHost(lab *Lab, s *Sweep, part *Part) bool {
 	host := part.Holding.Host
 	if part.State == record.Leaving || part.Holding.Misfires.Bar() || host.Snapshot.Mark != nil {
 		return true
@@ -144,6 +166,8 @@ func (w *Watch) whyWaiting(lab *Lab, s *Sweep, part *Part) string {
 			names = append(names, dependency.Name)
 		}
 		return "after " + strings.Join(names, " and ")
+	case part.Holding.Misfires.Bar() && !s.Gang():
+		return host.Name() + " gets no more of this sweep"
 	case order == nil:
 		return "for room"
 	case s.Gang():

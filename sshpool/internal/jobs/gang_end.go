@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/record"
@@ -28,9 +27,6 @@ type checkGang struct {
 func (s checkGang) key() (string, time.Duration) {
 	return fmt.Sprint("check ", s.job.Nodes[0].Token, " ", s.shown, s.job.Stopping), 2 * time.Second
 }
-
-// peerEnded is why the other members of a gang are stopped.
-const peerEnded = "another member of its gang had ended"
 
 func (s checkGang) do(ctx context.Context, w *Watch) error {
 	list, err := w.list(ctx, s.sweep)
@@ -57,7 +53,7 @@ func (s checkGang) do(ctx context.Context, w *Watch) error {
 	case s.job.Stopping:
 		return errors.Join(err, s.stopLive(ctx, outcomes, s.job.Grace, ""))
 	case outcome.Verdict > wire.Succeeded:
-		return errors.Join(err, s.stopLive(ctx, outcomes, wire.OwnGrace, peerEnded))
+		return errors.Join(err, s.stopLive(ctx, outcomes, wire.OwnGrace, wire.PeerEnded))
 	}
 	return err
 }
@@ -83,19 +79,12 @@ func (s checkGang) stopLive(ctx context.Context, outcomes []wire.Outcome, grace 
 	})
 }
 
-// decisive picks the member whose end is the gang's: the highest verdict and, of equals, the first
-// to end. One that was stopped because of another comes after that other.
+// decisive picks the member whose end is the gang's: the highest verdict and, of equals, the first to end.
 func decisive(outcomes []wire.Outcome) (outcome wire.Outcome, rank int) {
-	weight := func(o wire.Outcome) int {
-		if strings.Contains(o.Reason, peerEnded) {
-			return 2*int(o.Verdict) - 1
-		}
-		return 2 * int(o.Verdict)
-	}
 	var longest time.Duration
 	for i, o := range outcomes {
 		longest = max(longest, o.Took)
-		if cmp.Or(weight(o)-weight(outcome), cmp.Compare(outcome.Took, o.Took)) > 0 {
+		if cmp.Or(cmp.Compare(o.Verdict, outcome.Verdict), cmp.Compare(outcome.Took, o.Took)) > 0 {
 			outcome, rank = o, i
 		}
 	}

@@ -19,7 +19,7 @@ import (
 // placeTerm is how long a gang's places outlast a master that has fallen silent.
 const placeTerm = 30 * time.Second
 
-// stand takes or renews a gang's places in one host's line. With no members it gives them up.
+// stand takes or renews a gang's places in one host's line.
 type stand struct {
 	sweep *Sweep
 	members
@@ -38,9 +38,17 @@ func (s stand) do(ctx context.Context, w *Watch) error {
 	return err
 }
 
-func leaveLine(ctx context.Context, host *fleet.Host, sweep string) {
+// leave gives up a gang's places on a host.
+type leave place
+
+func (s leave) key() (string, time.Duration) { return "leave " + s.sweep + " " + s.host.Name(), shortRest }
+
+func (s leave) do(ctx context.Context, _ *Watch) error {
 	// If this fails, the places lapse.
-	_, _ = remote.Call(ctx, host.Host, wire.Stand, wire.StandArgs{Claim: record.Claim{Batch: sweep}}, 0)
+	if s.host.State().Connected {
+		_, _ = remote.Call(ctx, s.host.Host, wire.Stand, wire.StandArgs{Claim: record.Claim{Batch: s.sweep}}, 0)
+	}
+	return nil
 }
 
 // startGang reserves room for all members, then notes the attempt where the job is kept, and only then
@@ -105,14 +113,19 @@ func (s startGang) do(ctx context.Context, w *Watch) (err error) {
 		spec := p.template.SpecFor(*p.claims[0].Attempt, attempt.Attempts, list, secrets)
 		maps.Copy(spec.Vars, vars)
 		spec.Confirm = s.term(p)
-		return p.commit(ctx, spec)
+		err := p.commit(ctx, spec)
+		if remote.IsAnswer(err) {
+			// The attempt itself will count as interrupted, and would be made again without end.
+			_, _ = w.edit(ctx, s.sweep.on(p.host), wire.EditArgs{Misfire: "it failed to start: " + causeOf(err)})
+		}
+		return err
 	})
 	if err != nil {
 		return err
 	}
 	return each(func(p *gangPart) error {
 		// The next gang of the sweep goes to the back of the line.
-		leaveLine(ctx, p.host.Host, s.sweep.ID)
+		_ = leave{p.host.Host, s.sweep.ID}.do(ctx, w)
 		_, err := remote.Persist(ctx, p.host.Host.Host, wire.Confirm, wire.ConfirmArgs{Tokens: p.tokens(), Final: true}, p.callTime(), p.host.Destination.Timeout)
 		return err
 	})

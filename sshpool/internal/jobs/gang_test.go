@@ -15,6 +15,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/fakehost"
 	"github.com/pool/pool/sshpool/internal/fleettest"
 	"github.com/pool/pool/sshpool/internal/jobs"
+	"github.com/pool/pool/sshpool/internal/launch"
 )
 
 func gangOf(nodes int, command ...string) jobs.Request {
@@ -141,5 +142,17 @@ func TestOnlyTheOldestGangGathersRoom(t *testing.T) {
 		assert.Equal(t, []int{2, 0}, []int{places(lab, older), places(lab, younger)})
 		time.Sleep(70 * time.Second)
 		assert.Equal(t, []string{"r", "w"}, []string{m.States(older)[:1], m.States(younger)[:1]})
+	})
+}
+
+func TestAGangGathersNoRoomAroundANodeThatBalances(t *testing.T) {
+	fleettest.Run(t, []int{1, 1}, func(t *testing.T, lab *fleettest.Lab) {
+		lab.Programs["./pool"] = func(p *fakehost.Process) int { p.Sleep(time.Hour); return 0 }
+		m := lab.NewMaster()
+		m.Start(fleettest.Worker("./pool", "balance"), launch.Single{})
+		id := m.Submit(gangOf(2, "true"))
+		defer balance(t, m)()
+		time.Sleep(time.Minute)
+		assert.Zero(t, places(lab, id))
 	})
 }

@@ -29,7 +29,7 @@ type Host struct {
 	spool    wire.SweepsReply
 	// err says why the host, or some of its spool, is missing. It is nil for one that is unheard.
 	err error
-	// unheard is set until the first call has been answered or has failed. awaited is also set just after a connection broke.
+	// unheard is set until the first call has been answered or has failed. awaited is also set for a while after a failure.
 	unheard, awaited bool
 	// cardsRead is set once the host has read its GPUs for this master.
 	cardsRead bool

@@ -16,6 +16,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/launch"
 	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/remote"
 )
 
 // Order is a sweep as it was submitted, for no host in particular. Each host that has the sweep stores
@@ -93,4 +94,4 @@ type known struct {
 }
 
 // errorOn names a host in an error.
-func errorOn(host *fleet.Host, err error) error { return fmt.Errorf("%s: %w", host.Name(), err) }
+func errorOn(host *fleet.Host, err error) error { return &remote.Error{Host: host.Name(), Err: err} }

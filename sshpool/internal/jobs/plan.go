@@ -21,7 +21,7 @@ type planner struct {
 	steps []step
 	// free is the room on each host that the older sweeps' jobs leave.
 	free map[*Host]*admit.Room
-	// gathering is set once a gang has been given its places.
+	// gathering is set once a gang has been given its places, or is about to be.
 	gathering bool
 }
 
@@ -44,12 +44,9 @@ func (p *planner) plan(within func(*Sweep) bool) []step {
 
 func (p *planner) sweep(s *Sweep) {
 	counts := s.Count(s.All())
-	met, broken := p.judge(s)
+	met, broken := p.lab.judge(s)
 	order := p.order(s.ID)
-	giveUp := record.Cancelled
-	if broken == "" && order != nil && counts[record.Running] == 0 {
-		giveUp, broken = record.Failed, p.noHostLeft(s, order.demand)
-	}
+	hopeless := broken == "" && order != nil && p.noHostLeft(s, order.demand)
 	for _, holding := range s.Holdings {
 		edit := wire.EditArgs{Stops: s.stopsLacking(holding), Release: met && holding.Blocked()}
 		for _, part := range s.outranked {
@@ -58,7 +55,9 @@ func (p *planner) sweep(s *Sweep) {
 			}
 		}
 		if broken != "" {
-			edit.Changes = append(edit.Changes, wire.GiveUpOn(s.runs(holding, record.Waiting), giveUp, broken)...)
+			edit.Changes = append(edit.Changes, wire.GiveUpOn(s.runs(holding, record.Waiting), record.Cancelled, broken)...)
+		} else if hopeless {
+			edit.Changes = append(edit.Changes, wire.GiveUpOn(s.runs(holding, record.Waiting), record.Failed, s.lastMisfire(holding))...)
 		}
 		if edit.Stops != nil || edit.Release || edit.Changes != nil {
 			p.add(amend{holding, edit})
@@ -70,10 +69,12 @@ func (p *planner) sweep(s *Sweep) {
 	}
 
 	switch {
-	case counts[record.Waiting] == 0 || s.blocked() || broken != "":
+	case counts[record.Waiting] == 0 || s.blocked() || hopeless:
 	case order == nil:
 		p.add(readOrder{s})
+		p.gathering = p.gathering || s.Gang()
 	case p.readCards(order.demand):
+		p.gathering = p.gathering || s.Gang()
 	case s.Gang():
 		p.placeGang(s, order.demand)
 	default:
@@ -82,18 +83,18 @@ func (p *planner) sweep(s *Sweep) {
 }
 
 // judge says whether a sweep's dependencies are met, or else why they never will be, if so.
-func (p *planner) judge(s *Sweep) (met bool, broken string) {
+func (l *Lab) judge(s *Sweep) (met bool, broken string) {
 	if !s.blocked() {
 		return true, ""
 	}
 	met = true
 	for _, dependency := range s.After {
 		var runs []record.Run
-		if parent := p.lab.Sweep(dependency.Sweep); parent != nil {
+		if parent := l.Sweep(dependency.Sweep); parent != nil {
 			for _, part := range parent.within(dependency.Span) {
 				runs = append(runs, part.Run)
 			}
-		} else if p.lab.cleaned[dependency.Sweep] {
+		} else if l.cleaned[dependency.Sweep] {
 			return false, "it was to run after " + dependency.Name + ", which has been cleaned"
 		}
 		done, why := dependency.Judge(runs)
@@ -105,23 +106,30 @@ func (p *planner) judge(s *Sweep) (met bool, broken string) {
 	return met, ""
 }
 
-// noHostLeft gives the reason to fail a sweep's jobs if they would fit only with a host on which they keep failing to start.
-func (p *planner) noHostLeft(s *Sweep, demand *placement.Demand) string {
-	bad := s.find(func(h *Holding) bool { return h.Misfires.Bar() })
-	if bad == nil {
-		return ""
+// noHostLeft reports whether a sweep's jobs would fit only with a host on which they keep failing to start.
+// Only a master that stays, and sees all of the sweep, knows enough to say so.
+func (p *planner) noHostLeft(s *Sweep, demand *placement.Demand) bool {
+	if !p.stays || !s.whole() || s.Count(s.All())[record.Running] > 0 || s.find(isBarred) == nil {
+		return false
 	}
 	var others []placement.Host
 	for _, host := range p.lab.Hosts {
 		holding := s.on(host)
-		if host.awaited || (host.Snapshot != nil && (holding == nil || !holding.Misfires.Bar())) {
+		if host.awaited || (host.Snapshot != nil && (holding == nil || !isBarred(holding))) {
 			others = append(others, placement.Host{Entry: host.Entry, Snapshot: host.Snapshot})
 		}
 	}
-	if placement.Possible(others, demand) {
-		return ""
+	return !placement.Possible(others, demand)
+}
+
+func isBarred(h *Holding) bool { return h.Misfires.Bar() }
+
+// lastMisfire is the reason to fail the jobs on a holding when no host is left.
+func (s *Sweep) lastMisfire(on *Holding) string {
+	if !isBarred(on) {
+		on = s.find(isBarred)
 	}
-	return "no host is left to try; on " + bad.Host.Name() + " " + bad.Misfires.Reason
+	return "no host is left to try; on " + on.Host.Name() + " " + on.Misfires.Reason
 }
 
 // deliver finishes the moves from a holding, whoever began them.
@@ -168,19 +176,27 @@ func ownPlace(n record.Node) bool { return n.Mine && n.IsPlace() && n.Size <= 1 
 
 func ownJob(n record.Node) bool { return ownPlace(n) || (n.Mine && n.Attempt != nil) }
 
+// seat counts how many jobs of a demand the host takes, given the room that is free for them.
+func (h *Host) seat(s *Sweep, demand *placement.Demand, free *admit.Room) seat {
+	here := h.placement(s, demand, ownJob)
+	if !demand.Open(&here) {
+		return seat{}
+	}
+	return seat{
+		free:  demand.Fill(&here, free.Clone(), placement.MaxNodes),
+		share: demand.Fill(&here, here.Room, placement.MaxNodes),
+		whole: demand.Fill(&here, admit.Empty(h.Snapshot.Capacity), placement.MaxNodes),
+	}
+}
+
 func (p *planner) deal(s *Sweep, demand *placement.Demand) {
 	seats := make([]seat, len(p.lab.Hosts))
-	hosts := p.lab.placement(s, demand, ownJob)
 	for i, host := range p.lab.Hosts {
-		seats[i].waiting = s.waitingOn(s.on(host))
-		if h := &hosts[i]; demand.Open(h) {
-			if p.free[host] == nil {
-				p.free[host] = host.placement(s, demand, ownPlace).Room
-			}
-			seats[i].free = demand.Fill(h, p.free[host].Clone(), s.Size)
-			seats[i].share = demand.Fill(h, h.Room, placement.MaxNodes)
-			seats[i].whole = demand.Fill(h, admit.Empty(host.Snapshot.Capacity), placement.MaxNodes)
+		if p.free[host] == nil {
+			p.free[host] = host.placement(s, demand, ownPlace).Room
 		}
+		seats[i] = host.seat(s, demand, p.free[host])
+		seats[i].waiting = s.waitingOn(s.on(host))
 	}
 
 	waiting := map[int][]record.Run{}
@@ -202,7 +218,7 @@ func (p *planner) deal(s *Sweep, demand *placement.Demand) {
 	}
 	for i, host := range p.lab.Hosts {
 		if seats[i].free > 0 {
-			demand.Fill(&hosts[i], p.free[host], seats[i].waiting)
+			demand.Fill(&placement.Host{Entry: host.Entry, Snapshot: host.Snapshot}, p.free[host], seats[i].waiting)
 		}
 	}
 }

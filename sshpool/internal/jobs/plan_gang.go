@@ -1,7 +1,9 @@
 package jobs
 
 import (
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/placement"
@@ -53,7 +55,7 @@ func (p *planner) placeGang(s *Sweep, demand *placement.Demand) {
 		return
 	}
 	// Jobs are sure to end, so it first tries the hosts that only they are in the way on.
-	for _, gone := range []func(record.Node) bool{anyJob, everyClaim} {
+	for _, gone := range []func(record.Node) bool{anyJob, mayEnd} {
 		if places == nil {
 			places = p.members(placement.Plan(p.lab.placement(s, demand, gone), demand))
 		}
@@ -70,6 +72,12 @@ func (p *planner) placeGang(s *Sweep, demand *placement.Demand) {
 }
 
 func anyJob(n record.Node) bool { return n.IsPlace() || n.Attempt != nil }
+
+// mayEnd is false of a node that runs pool balance. It stays until the gang has run, so room that was
+// gathered around it would be kept from everyone for ever.
+func mayEnd(n record.Node) bool {
+	return !n.Mine || len(n.Command) < 2 || !strings.HasPrefix(path.Base(n.Command[0]), "pool") || !slices.Contains(n.Command[1:], "balance")
+}
 
 // members is the part of a gang that is on one host.
 type members struct {
@@ -113,7 +121,11 @@ func (p *planner) standing(s *Sweep, demand *placement.Demand) (places []members
 			places, total = append(places, m), total+m.count
 		}
 	}
-	if total != s.Nodes {
+	// The gang must still fit there, should a balancer have come since.
+	if total != s.Nodes || slices.ContainsFunc(places, func(m members) bool {
+		h := m.host.placement(s, demand, mayEnd)
+		return demand.Fill(&h, h.Room, m.count) < m.count && !all(m.host.Snapshot.Claims, mayEnd)
+	}) {
 		return nil
 	}
 	return places

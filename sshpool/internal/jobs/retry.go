@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/record"
@@ -16,8 +17,16 @@ import (
 // Retry makes the failed and cancelled jobs wait again, and with force the unknown ones too. It
 // returns how many that were, and then makes one pass.
 func (w *Watch) Retry(ctx context.Context, lab *Lab, selections []Selection, force bool) (retried int, err error) {
-	defer w.pass(ctx, allSweeps)
+	var ids []string
+	defer func() { w.passFor(ctx, ids...) }()
+	// A sweep is older than those that wait for it, which would be cancelled again if they came first.
+	slices.SortFunc(selections, func(a, b Selection) int { return a.Compare(&b.Sweep.Sweep) })
 	for _, s := range selections {
+		if _, broken := w.Lab().judge(s.Sweep); broken != "" {
+			err = fleet.Join(err, fmt.Errorf("%s would be cancelled again: %s", s.ID, broken))
+			continue
+		}
+		ids = append(ids, s.ID)
 		n, failure := w.retry(ctx, s, force)
 		retried, err = retried+n, fleet.Join(err, failure)
 		if unknown := s.counts()[Unknown]; unknown > 0 && !force {
@@ -60,8 +69,12 @@ func (w *Watch) retry(ctx context.Context, s Selection, force bool) (retried int
 		return err
 	})
 	for i, holding := range s.Holdings {
-		if errs[i] == nil {
-			retried += jobs[holding]
+		if errs[i] != nil {
+			continue
+		}
+		retried += jobs[holding]
+		if isBarred(holding) {
+			w.fleet.Log.InfoContext(ctx, holding.Host.Name()+" gets jobs of "+s.ID+" again")
 		}
 	}
 	return retried, fleet.Join(errs...)

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,7 +73,7 @@ func Submit(ctx context.Context, l *launch.Launcher, r Request) (id string, err 
 		err = w.commit(ctx, host.Host, args, order.content)
 		if err == nil {
 			r.Accepted(sweep.ID)
-			w.dealNew(ctx, fits)
+			w.dealNew(ctx, sweep.ID, fits)
 			return sweep.ID, nil
 		}
 		if ctx.Err() != nil || errors.Is(err, elastic.ErrOutcomeUnknown) || errors.As(err, new(*remote.SourceError)) {
@@ -152,34 +153,35 @@ func (w *Watch) choose(ctx context.Context, sweep *record.Sweep, order *known, f
 }
 
 // bestHost returns an index into the hosts, or -1. Best is where the sweep's dependencies are, as it can then
-// follow them with no master. Next is where placement would put a node, and then any host that could hold one.
+// follow them with no master. Next is where placement would put a node, and then the shortest line: a loop
+// of submits, of one job each, must spread as a sweep does.
 func bestHost(lab *Lab, hosts []placement.Host, sweep *record.Sweep, demand *placement.Demand, failed map[*fleet.Host]error) int {
 	placed := -1
 	if shares := placement.Plan(hosts, demand); shares != nil {
 		placed = shares[0].Host
 	}
-	best, bestRank := -1, []bool(nil)
+	best, bestRank := -1, []float64(nil)
 	for i, host := range lab.Hosts {
 		if host.Snapshot == nil || failed[host.Host] != nil || !demand.Candidate(host.Entry) {
 			continue
 		}
-		holds, open := demand.CouldHold(&hosts[i]), demand.Open(&hosts[i])
-		rank := []bool{holds, open, lab.hasDependencyOn(host, sweep), i == placed}
-		if best < 0 || slices.CompareFunc(rank, bestRank, compareBools) > 0 {
+		s := host.seat(nil, demand, host.placement(nil, demand, ownPlace).Room)
+		for _, other := range lab.Sweeps {
+			if !other.Gang() && !other.blocked() {
+				s.waiting += other.waitingOn(other.on(host))
+			}
+		}
+		var rank []float64
+		roomy := s.free > s.waiting
+		for _, good := range []bool{demand.CouldHold(&hosts[i]), demand.Open(&hosts[i]), lab.hasDependencyOn(host, sweep), roomy, roomy && i == placed, s.share > 0} {
+			rank = append(rank, map[bool]float64{true: 1}[good])
+		}
+		rank = append(rank, float64(cmp.Or(s.share, s.whole))/float64(s.waiting+1))
+		if best < 0 || slices.Compare(rank, bestRank) > 0 {
 			best, bestRank = i, rank
 		}
 	}
 	return best
-}
-
-func compareBools(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
 }
 
 // hasDependencyOn reports whether the host has a job that the sweep waits for.
@@ -216,9 +218,9 @@ type doubtError struct{ error }
 func (e *doubtError) Unwrap() []error { return []error{e.error, elastic.ErrOutcomeUnknown} }
 
 // dealNew waits for the hosts that are slow to answer only if the new sweep has any use for them.
-func (w *Watch) dealNew(ctx context.Context, fits bool) {
+func (w *Watch) dealNew(ctx context.Context, id string, fits bool) {
 	if !fits {
 		_, _ = w.await(ctx, (*Lab).heard)
 	}
-	w.pass(ctx, allSweeps)
+	w.passFor(ctx, id)
 }

@@ -49,7 +49,7 @@ func TestAnOutlineThatMakesNoSenseCannotHangOrCrashTheMerge(t *testing.T) {
 func TestTheEndOfAGangIsThatOfTheMemberWhichCausedIt(t *testing.T) {
 	ok := wire.Outcome{Verdict: wire.Succeeded, Took: 5 * time.Second}
 	early, late := wire.Outcome{Verdict: wire.Faulted, Took: time.Second}, wire.Outcome{Verdict: wire.Faulted, Took: 2 * time.Second}
-	byPeer, byUser := wire.Outcome{Verdict: wire.Stopped, Reason: "stopped: " + peerEnded}, wire.Outcome{Verdict: wire.Stopped, Took: time.Hour}
+	byPeer, byUser := wire.Outcome{Verdict: wire.Dismissed}, wire.Outcome{Verdict: wire.Stopped, Took: time.Hour}
 	for want, outcomes := range [][]wire.Outcome{
 		{early, ok, byPeer, late},
 		{byPeer, byUser, ok},

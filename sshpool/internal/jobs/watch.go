@@ -21,6 +21,8 @@ const (
 	// Changes are left to gather for a time that grows with the size of a host's report.
 	leastGather  = 25 * time.Millisecond
 	gatherPerRun = 20 * time.Microsecond
+	// outagePatience is how long a host that has failed counts as one that a sweep could yet go to.
+	outagePatience = 30 * time.Second
 	// loginPatience is how long a host that accepts no login holds up a command whose jobs are all on others.
 	loginPatience = 2 * time.Second
 )
@@ -168,7 +170,7 @@ func (w *Watch) Lab() *Lab {
 		case view.SameAs != nil:
 			continue
 		case seen.err != nil:
-			host.awaited = !seen.answeredAt.IsZero() && time.Since(seen.lostAt) < view.Host.Destination.Timeout
+			host.awaited = time.Since(seen.lostAt) < outagePatience
 		case seen.answeredAt.IsZero():
 			host.unheard, host.awaited = true, true
 		default:

@@ -37,7 +37,7 @@ func (a *app) copy(ctx context.Context, source, dest string) error {
 	parts := strings.SplitN(source, ":", 3)
 	ofJobs := len(parts) > 1 && sshpool.JobID(parts[0]).Valid()
 	if len(parts) < 3 && !ofJobs {
-		return usagef("%q is not ID:PATH, as in gpu01:41872:model.pt; to send files to a node, start it with --file", source)
+		return usagef("%q is not ID:PATH, as in gpu01:41872:model.pt or s4k2m7xq3a:score.json; to send files to a node, start it with --file", source)
 	}
 	config, err := a.loadConfig()
 	if err != nil {

@@ -115,13 +115,17 @@ func failedJobs(jobs []sshpool.Job) []sshpool.Job {
 }
 
 func (a *app) sayWhichNeedBalancing(sweeps []sshpool.Sweep) {
+	var ids []string
 	for _, sweep := range sweeps {
 		if sweep.NeedsBalancing {
-			a.sayNeedsBalancing(sweep.ID)
+			ids = append(ids, string(sweep.ID))
 		}
 	}
-}
-
-func (a *app) sayNeedsBalancing(id sshpool.JobID) {
-	a.console.Say("some jobs of %s go on only while they are balanced: keep pool wait %[1]s or pool balance running", id)
+	switch len(ids) {
+	case 0:
+	case 1:
+		a.console.Say("some jobs of %s go on only while they are balanced: keep pool wait %[1]s or pool balance running", ids[0])
+	default:
+		a.console.Say("some jobs of %d sweeps go on only while they are balanced: keep pool balance running", len(ids))
+	}
 }

@@ -51,7 +51,7 @@ pool logs -f "$(pool start -- python train.py)"`,
 }
 
 func printLogs(ctx context.Context, pool *sshpool.Pool, id string, options sshpool.LogOptions) error {
-	if !sshpool.JobID(id).Valid() {
+	if !meantAsJob(id) {
 		return pool.Logs(ctx, elastic.NodeID(id), options)
 	}
 	prefixer := &render.Prefixer{}
@@ -67,7 +67,9 @@ func printLogs(ctx context.Context, pool *sshpool.Pool, id string, options sshpo
 		if len(names) == 0 {
 			return options.Stdout, options.Stderr
 		}
-		flushErr, prefixer = cmp.Or(flushErr, prefixer.Flush()), &render.Prefixer{}
+		if rank == 0 {
+			flushErr, prefixer = cmp.Or(flushErr, prefixer.Flush()), &render.Prefixer{}
+		}
 		name := strings.Join(names, " ")
 		return prefixer.Writer(options.Stdout, name), prefixer.Writer(options.Stderr, name)
 	}

@@ -50,12 +50,12 @@ func (s *selector) narrows() bool {
 }
 
 // sweeps finds the user's own that the selectors stand for. A sweep is on no one host, so --host picks none.
-func (s *selector) sweeps(ctx context.Context, pool *sshpool.Pool) (picked []sshpool.Sweep) {
+// It only reports whether a host was silent, as the look for nodes meets the same hosts and names them.
+func (s *selector) sweeps(ctx context.Context, pool *sshpool.Pool) (picked []sshpool.Sweep, partial bool) {
 	if len(s.filter.Hosts) > 0 {
-		return nil
+		return nil, false
 	}
-	// The look for nodes meets the same hosts, and names those that are silent.
-	all, _ := pool.Sweeps(ctx)
+	all, err := pool.Sweeps(ctx)
 	for _, sweep := range all {
 		matches := sweep.Mine && sweep.Owner == pool.Owner() && (s.filter.Worker == "" || sweep.Worker == s.filter.Worker)
 		for key, value := range s.filter.Tags {
@@ -66,7 +66,7 @@ func (s *selector) sweeps(ctx context.Context, pool *sshpool.Pool) (picked []ssh
 			picked = append(picked, sweep)
 		}
 	}
-	return picked
+	return picked, err != nil
 }
 
 func unfinished(sweep sshpool.Sweep) bool {
@@ -76,13 +76,18 @@ func unfinished(sweep sshpool.Sweep) bool {
 // splitIDs parts the ids of sweeps and jobs from the others, which had better be nodes'.
 func splitIDs(args []string) (nodes []elastic.NodeID, jobs []sshpool.JobID) {
 	for _, arg := range args {
-		if id := sshpool.JobID(arg); id.Valid() {
-			jobs = append(jobs, id)
+		if meantAsJob(arg) {
+			jobs = append(jobs, sshpool.JobID(arg))
 		} else {
 			nodes = append(nodes, elastic.NodeID(arg))
 		}
 	}
 	return nodes, jobs
+}
+
+// meantAsJob is also true of an id with a slip in it, which then gets the right advice.
+func meantAsJob(id string) bool {
+	return !strings.Contains(id, ":") && (strings.Contains(id, "/") || (len(id) > 1 && id[0] == 's' && id[1] <= '9'))
 }
 
 func jobIDs(args []string) []sshpool.JobID {

@@ -86,13 +86,17 @@ func withWayOut(err error, w deploy.Worker, options sshpool.StartOptions) error 
 	if !ok || !passing.Temporary() || !errors.Is(err, elastic.ErrNoCapacity) || options.Queue {
 		return err
 	}
-	wayOut := "; add --wait 1h"
-	if options.Wait > 0 {
-		wayOut = "; give it a longer --wait"
+	var ways []string
+	if options.Wait == 0 {
+		ways = append(ways, "add --wait 1h")
 	}
 	if w.Leader == nil && !w.Tunnel {
-		wayOut += ", or leave it for later with pool submit"
+		ways = append(ways, "leave it for later with pool submit")
 	}
+	if len(ways) == 0 {
+		return err
+	}
+	wayOut := "; " + strings.Join(ways, ", or ")
 	headline, rest, _ := strings.Cut(err.Error(), "\n")
 	return rewordedError{err, headline + wayOut + "\n" + rest}
 }

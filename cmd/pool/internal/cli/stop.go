@@ -59,8 +59,9 @@ func (a *app) stopSelected(ctx context.Context, pool *sshpool.Pool, options sshp
 	var jobsErr error
 	var cancelling sync.WaitGroup
 	cancelling.Go(func() {
-		for _, sweep := range selector.sweeps(ctx, pool) {
-			if unfinished(sweep) || sweep.Counts[sshpool.JobUnknown] > 0 {
+		sweeps, partial := selector.sweeps(ctx, pool)
+		for _, sweep := range sweeps {
+			if unfinished(sweep) || (partial && sweep.Counts[sshpool.JobUnknown] > 0) {
 				cancelled = append(cancelled, sweep.ID)
 			}
 		}
@@ -70,8 +71,10 @@ func (a *app) stopSelected(ctx context.Context, pool *sshpool.Pool, options sshp
 	})
 	nodes, err := pool.StopAll(ctx, options, selector.filter)
 	cancelling.Wait()
-	for _, id := range cancelled {
-		a.console.Say("stopped sweep %s", id)
+	if len(cancelled) == 1 && jobsErr == nil {
+		a.console.Say("stopped sweep %s", cancelled[0])
+	} else if len(cancelled) > 1 && jobsErr == nil {
+		a.console.Say("stopped %d sweeps", len(cancelled))
 	}
 	if len(nodes)+len(cancelled) == 0 && err == nil {
 		a.console.Say("no nodes to stop for owner %s", pool.Owner())

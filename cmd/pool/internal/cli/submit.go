@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +33,11 @@ pool submit --after s4k2m7xq3a -- ./report.sh
 pool submit -n 2 --gpu 4 torch`,
 	}
 	own := cmd.Flags()
-	own.Func("array", "make a job of each of these `INDEXES`: 0-199, 1,5,9 or 0-90:10", parse.Into(&options.Indexes, parse.Indexes))
+	own.Func("array", "make a job of each of these `INDEXES`: 0-199, 1,5,9 or 0-90:10", func(text string) error {
+		more, err := parse.Indexes(text)
+		options.Indexes = append(options.Indexes, more...)
+		return err
+	})
 	own.Func("each", "make a job of each line of this `FILE` (- is stdin), and append its words to the command", parse.Into(&each, parse.Name))
 	own.Func("retries", "run a job that fails up to `N` more times", parse.Into(&options.Retries, parse.Count))
 	own.Func("after", "start only when the sweep or job with this `ID` is done (may be repeated)", func(id string) error {
@@ -54,6 +60,10 @@ pool submit -n 2 --gpu 4 torch`,
 		worker, err := flags.jobOf(cmd, args, config.Workers)
 		if err != nil {
 			return err
+		}
+		if len(a.hostLists) > 0 && len(worker.Request.Hosts) == 0 {
+			// A later master has the whole inventory, and would move the jobs to any host of it.
+			worker.Request.Hosts = namesOf(config.Hosts)
 		}
 		if each != "" {
 			if options.Each, err = a.readEach(each); err != nil {
@@ -107,6 +117,9 @@ func (a *app) readEach(path string) ([][]string, error) {
 var usesArguments = regexp.MustCompile(`\$\{?[@*1-9]`)
 
 func (a *app) warnOfUnusedWords(command []string) {
+	if len(command) == 3 && strings.HasSuffix(command[0], "sh") && command[1] == "-c" {
+		a.console.Say("after %s -c SCRIPT, the first word of each line is $0; add sh after the script to make it $1", command[0])
+	}
 	for _, script := range command {
 		if slices.Equal(command, deploy.Shell(script)) && !usesArguments.MatchString(script) {
 			a.console.Say(`the command is a shell string that does not use "$@", which is where the words of each line go`)
@@ -124,17 +137,8 @@ func (a *app) submit(ctx context.Context, pool *sshpool.Pool, worker deploy.Work
 	}
 	id, err := pool.Submit(ctx, worker, options)
 	a.console.EndProgress()
-	switch {
-	case err != nil:
-		return err
-	case ctx.Err() != nil:
+	if err == nil && ctx.Err() != nil {
 		a.console.Say("sweep %s stands, perhaps all on one host; pool balance spreads it, and pool stop %[1]s cancels it", id)
-	case options.Count > 1:
-		a.sayNeedsBalancing(id)
-	case len(options.After) > 0:
-		// If this fails, pool jobs says the same later.
-		list, _ := pool.Jobs(ctx, id)
-		a.sayWhichNeedBalancing(list.Sweeps)
 	}
-	return printErr
+	return cmp.Or(err, printErr)
 }

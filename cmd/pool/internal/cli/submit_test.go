@@ -60,6 +60,7 @@ func TestEachLineIsAJobAndItsWordsStayText(t *testing.T) {
 
 	l.write("lines", "a\n")
 	assert.Contains(t, l.fails(0, "submit", "--each", "lines", "--command", "true"), `does not use "$@"`)
+	assert.Contains(t, l.fails(0, "submit", "--each", "lines", "--", "sh", "-c", "echo $1"), "is $0")
 	assert.Empty(t, l.fails(0, "submit", "--each", "lines", "--command", `echo "$1"`))
 }
 
@@ -120,7 +121,9 @@ func TestAWaitOnATerminalShowsProgressLive(t *testing.T) {
 func TestFollowingAJobWaitsForItAndForEachAttempt(t *testing.T) {
 	l := newLab(t)
 	l.pool("disable", "a", "b")
-	id := l.submit("--retries", "1", "--command", `echo try $POOL_ATTEMPT; until [ -e `+l.path("go")+` ]; do sleep 0.02; done; [ $POOL_ATTEMPT = 2 ]`)
+	submit := l.command("submit", "--retries", "1", "--command", `echo try $POOL_ATTEMPT; until [ -e `+l.path("go")+` ]; do sleep 0.02; done; [ $POOL_ATTEMPT = 2 ]`)
+	id := strings.TrimSpace(submit.begin().exits(0).stdout.String())
+	assert.Contains(t, submit.stderr.String(), "only while they are balanced")
 	follower := l.command("logs", "-f", id+"/0").begin()
 	l.pool("enable", "a", "b")
 	follower.await(&follower.stdout, "try 1")
@@ -130,9 +133,10 @@ func TestFollowingAJobWaitsForItAndForEachAttempt(t *testing.T) {
 
 func TestAGangSaysThatItNeedsBalancingAndIsCollectedByRank(t *testing.T) {
 	l := newLab(t)
-	submit := l.command("submit", "-n", "2", "--per-host", "1", "--no-login-shell", "--command", `echo $POOL_HOST; [ $POOL_RANK = 0 ] || echo model >out`).begin().exits(0)
+	submit := l.command("submit", "-n", "2", "--per-host", "1", "--no-login-shell", "--command", `echo $POOL_HOST; until [ -e `+l.path("go")+` ]; do sleep 0.02; done; [ $POOL_RANK = 0 ] || echo model >out`).begin().exits(0)
 	id := strings.TrimSpace(submit.stdout.String())
 	assert.Contains(t, submit.stderr.String(), "keep pool wait "+id+" or pool balance running")
+	l.write("go", "")
 	assert.Equal(t, "pool: no job is left\n", l.fails(0, "balance"))
 	assert.Regexp(t, `^\[rank 0\] [ab]\n\[rank 1\] [ab]$`, l.pool("logs", id+"/0"))
 	l.pool("cp", id+":out", "all")
@@ -165,4 +169,16 @@ func TestSelectorsTakeTheCurrentSweeps(t *testing.T) {
 	check(nil, false, ended, node(4), time.Time{})
 	check([]sshpool.JobID{"old", "new"}, false, ended, node(2), hour(0))
 	check([]sshpool.JobID{"going"}, false, append([]sshpool.Sweep{sweep("going", 0, sshpool.JobWaiting)}, ended...), node(4), time.Time{})
+}
+
+func TestJobsStayOnTheHostsThatTheirSubmitWasGiven(t *testing.T) {
+	l := newLab(t)
+	id := l.submit("-H", "b", "--array", "0-5", "--array", "10-15", "--", "sleep", "0.2")
+	l.pool("wait", id)
+	jobs := l.jobs(id).Jobs
+	assert.Len(t, jobs, 12)
+	for _, job := range jobs {
+		assert.Equal(t, "b", job.Host)
+	}
+	assert.Contains(t, l.fails(exitUsage, "stop", id[:9]), "is not the id of a sweep")
 }

@@ -102,7 +102,7 @@ func (c *Console) Sweeps(sweeps []sshpool.Sweep) {
 		lines = lines[:min(len(lines), max(style.Height-1, 1))]
 	}
 	for i := range lines {
-		lines[i] = lines[i].cut(style.width() - 1)
+		lines[i] = lines[i].trimmed().cut(style.width() - 1)
 	}
 	c.erase()
 	fmt.Fprint(c.out, strings.TrimSuffix(style.print(lines), "\n"))

@@ -36,6 +36,14 @@ func (l line) width() int {
 	return total
 }
 
+// trimmed drops the padding at the end of a table's row.
+func (l line) trimmed() line {
+	for len(l) > 0 && strings.TrimSpace(l[len(l)-1].text) == "" {
+		l = l[:len(l)-1]
+	}
+	return l
+}
+
 // cut ends the line with an ellipsis if it is wider than width.
 func (l line) cut(width int) line {
 	if l.width() <= width {

@@ -17,6 +17,9 @@ func (r *Room) Explain(want record.Want, tenant record.Tenant, claims []record.N
 		return Behind
 	}
 	_, refusal := r.offer(want, tenant, 1)
+	if r.exclusive && !slices.ContainsFunc(claims, func(n record.Node) bool { return n.Grant.Exclusive }) {
+		refusal = "none of it is free"
+	}
 	return refusal + holders(claims, r.scarce(want, tenant)) + r.queueNote()
 }
 

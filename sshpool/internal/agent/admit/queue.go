@@ -38,6 +38,7 @@ func (r *Room) keepForQueue(claims []record.Node, asker Asker) (kept []share) {
 			grant = r.gather(node.Want, node.Tenant())
 			r.waiting++
 		}
+		r.keptForJobs = r.keptForJobs || node.IsPlace()
 		r.Take(grant, node.Tenant())
 		kept = append(kept, share{grant, node.Tenant()})
 	}

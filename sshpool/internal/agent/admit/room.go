@@ -21,6 +21,8 @@ type Room struct {
 	exclusive bool
 	// waiting is the number of queued nodes that do not fit yet.
 	waiting int
+	// keptForJobs is set if a place in line keeps some of the room.
+	keptForJobs bool
 	// behind is set if the asker must queue behind its account's nodes, whatever is free.
 	behind bool
 }
@@ -66,10 +68,13 @@ func (r *Room) Offer(want record.Want, tenant record.Tenant, among int) (grant r
 }
 
 func (r *Room) queueNote() string {
-	if r.waiting == 0 {
-		return ""
+	switch {
+	case r.waiting > 0:
+		return fmt.Sprintf(", and %d queued", r.waiting)
+	case r.keptForJobs:
+		return ", as room is kept for a job in line"
 	}
-	return fmt.Sprintf(", and %d queued", r.waiting)
+	return ""
 }
 
 func (r *Room) offer(want record.Want, tenant record.Tenant, among int) (grant record.Grant, refusal string) {

@@ -38,6 +38,8 @@ type dispatcher struct {
 
 	// sweeps are those that have work for it, by the id of their holding.
 	sweeps map[string]*sweep
+	// sites has what the sweeps of one inventory share.
+	sites map[string]site
 	// changed is woken when the spool changes, or an attempt ends.
 	changed   chan struct{}
 	following sync.WaitGroup
@@ -50,7 +52,7 @@ type dispatcher struct {
 // Run returns when no job is left, or at once if the account has a dispatcher already.
 func Run(ctx context.Context, sys *system.System, stateDir string) {
 	l := ledger.At(sys, stateDir)
-	d := &dispatcher{sys: sys, ledger: l, spool: spool.At(sys, l), sweeps: map[string]*sweep{}, changed: make(chan struct{}, 1)}
+	d := &dispatcher{sys: sys, ledger: l, spool: spool.At(sys, l), sweeps: map[string]*sweep{}, sites: map[string]site{}, changed: make(chan struct{}, 1)}
 	// An agent that adds jobs just before the lock is let go starts no dispatcher, hence the second look.
 	for ok := true; ok; ok = ctx.Err() == nil && d.spool.LacksDispatcher() {
 		unlock, err := d.spool.LockDispatcher(lockWait)
@@ -108,6 +110,8 @@ func (d *dispatcher) round(ctx context.Context, reports []record.Holding) (waits
 	idle := maps.Clone(d.sweeps)
 	// inLine has the owners whose first job in line has been seen to.
 	inLine := map[string]bool{}
+	// refused has the requests that have not fitted, so that a thousand sweeps of one size cost one look.
+	refused := map[request]bool{}
 	for _, report := range reports {
 		if !spool.NeedsDispatcher(report) {
 			continue
@@ -127,17 +131,22 @@ func (d *dispatcher) round(ctx context.Context, reports []record.Holding) (waits
 		switch {
 		case report.Counts[record.Waiting] == 0 || report.Blocked() || report.Misfires.Bar():
 			s.leaveLine()
-		case inLine[report.Sweep.Owner]:
-			s.leaveLine()
-			s.startAll(ctx)
-			waits = true
-		default:
+		case !inLine[report.Sweep.Owner] && !refused[s.request()]:
 			inLine[report.Sweep.Owner] = s.lead(ctx)
 			waits = true
+		default:
+			s.leaveLine()
+			if !refused[s.request()] {
+				s.startAll(ctx)
+			}
+			waits = true
+		}
+		if s.stuck {
+			refused[s.request()], s.stuck = true, false
 		}
 	}
 	for id, s := range idle {
-		s.close()
+		s.leaveLine()
 		d.forgetter = &s.local
 		delete(d.sweeps, id)
 	}

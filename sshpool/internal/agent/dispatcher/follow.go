@@ -56,7 +56,7 @@ func (s *sweep) follow(ctx context.Context, attempt record.Run, launch func() (e
 		return
 	}
 	s.followed[token] = false
-	s.following.Go(func() {
+	s.d.following.Go(func() {
 		var exited <-chan struct{}
 		var failure error
 		if launch != nil {
@@ -68,7 +68,7 @@ func (s *sweep) follow(ctx context.Context, attempt record.Run, launch func() (e
 		delete(s.followed, token)
 		s.ended = true
 		s.mu.Unlock()
-		wait.Wake(s.changed)
+		wait.Wake(s.d.changed)
 	})
 }
 
@@ -76,7 +76,7 @@ func (s *sweep) follow(ctx context.Context, attempt record.Run, launch func() (e
 func (s *sweep) wakeIfStopping(token string) {
 	if report, err := s.holding.Report(); err == nil {
 		if attempt, _ := report.RunningOn(token); attempt.Stopping {
-			wait.Wake(s.changed)
+			wait.Wake(s.d.changed)
 		}
 	}
 }

@@ -49,7 +49,7 @@ func (s *sweep) leaveLine() {
 }
 
 func (s *sweep) tenant() record.Tenant {
-	return record.Tenant{UID: s.sys.UID, Owner: s.template.Claim.Owner}
+	return record.Tenant{UID: s.d.sys.UID, Owner: s.template.Claim.Owner}
 }
 
 // startAll starts jobs until no more fits, and returns the host as it then is. A job that starts
@@ -62,6 +62,8 @@ func (s *sweep) startAll(ctx context.Context) admit.Host {
 		fits := host.Available(admit.Asker{Preemptible: claim.Preemptible, Place: s.holding.Sweep.ID}).Fits(claim.Want, s.tenant())
 		inDoubt := claim.Want.TakesCards() && host.Capacity.CardsInDoubt()
 		if host.Mark != nil || (!fits && !inDoubt) || !s.startNext(ctx) {
+			_, waits := s.holding.Next()
+			s.stuck = waits && !fits
 			return host
 		}
 		s.leaveLine()

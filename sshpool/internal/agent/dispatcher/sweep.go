@@ -3,6 +3,8 @@
 package dispatcher
 
 import (
+	"fmt"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -18,13 +20,14 @@ import (
 
 // sweep is one that has jobs waiting or running here.
 type sweep struct {
-	*dispatcher
+	d *dispatcher
+
 	holding  *spool.Holding
 	template wire.Template
 	list     wire.List
 	local    server.Local
-	// data is held open with a flock, which keeps systemd-tmpfiles from its files.
-	data disk.File
+	// stuck is set when its next job has not fitted, until the round has noted that.
+	stuck bool
 	// stoodAt is when it last took or renewed its place in line, or zero if it has none.
 	stoodAt time.Time
 
@@ -43,18 +46,15 @@ func (d *dispatcher) open(report record.Holding) (*sweep, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sweep{dispatcher: d, holding: holding, followed: map[string]bool{}}
+	s := &sweep{d: d, holding: holding, followed: map[string]bool{}}
 	if s.template, err = holding.Template(); err != nil {
 		return nil, d.bar(holding, report, err)
 	}
 	if s.list, err = holding.List(); err != nil {
 		return nil, d.bar(holding, report, err)
 	}
-	if s.local, err = server.NewLocal(d.sys, s.template.Site, d.spool); err != nil {
+	if s.local, err = d.site(s.template.Site, filepath.Dir(holding.Data)); err != nil {
 		return nil, d.bar(holding, report, err)
-	}
-	if s.data, err = disk.Open(d.sys.Disk, holding.Data); err == nil {
-		_ = d.sys.Disk.Flock(s.data, unix.LOCK_SH)
 	}
 	d.sweeps[report.ID] = s
 	return s, nil
@@ -69,11 +69,43 @@ func (d *dispatcher) bar(holding *spool.Holding, report record.Holding, fault er
 	return fault
 }
 
-func (s *sweep) close() {
-	s.leaveLine()
-	if s.data != nil {
-		_ = s.data.Close()
+// site is this host as one inventory declares it.
+type site struct {
+	local server.Local
+	// data is held open with a flock, which keeps systemd-tmpfiles from the sweeps' files.
+	data disk.File
+}
+
+func (d *dispatcher) site(declared wire.Site, dataFolder string) (server.Local, error) {
+	key := fmt.Sprint(declared)
+	if known, ok := d.sites[key]; ok {
+		return known.local, nil
 	}
+	local, err := server.NewLocal(d.sys, declared, d.spool)
+	if err != nil {
+		return local, err
+	}
+	opened := site{local: local}
+	if dataFolder != d.spool.Dir {
+		if opened.data, err = disk.Open(d.sys.Disk, dataFolder); err == nil {
+			_ = d.sys.Disk.Flock(opened.data, unix.LOCK_SH)
+		}
+	}
+	d.sites[key] = opened
+	return local, nil
+}
+
+// request is all that decides whether a sweep's next job fits.
+type request struct {
+	local       server.Local
+	want        record.Want
+	owner       string
+	preemptible bool
+}
+
+func (s *sweep) request() request {
+	claim := &s.template.Claim
+	return request{s.local, claim.Want, claim.Owner, claim.Preemptible}
 }
 
 // judgeDependencies releases or cancels the sweep's jobs if what this host has of the others settles that.

@@ -133,12 +133,14 @@ func outcomeOf(node record.Node) wire.Outcome {
 	// A host that shuts down signals the worker and its supervisor, which looks like a stop or a crash.
 	signalled := end.Cause == record.CauseStop || (end.Cause == record.CauseExit && end.ExitCode > 128)
 	switch cause := end.Cause; {
-	case signalled && node.OfEarlierBoot:
+	case signalled && node.OfEarlierBoot && !strings.HasPrefix(end.Reason, wire.PeerEnded):
 		outcome.Verdict, words = wire.Interrupted, []string{"the host was restarted"}
 	case cause == record.CauseExit && end.ExitCode == 0:
 		outcome.Verdict, words = wire.Succeeded, []string{end.Reason}
 	case cause == record.CauseExit:
 		words[0] = "exit code " + strconv.Itoa(end.ExitCode)
+	case cause == record.CauseStop && strings.HasPrefix(end.Reason, wire.PeerEnded):
+		outcome.Verdict = wire.Dismissed
 	case cause == record.CauseStop:
 		outcome.Verdict, words[0] = wire.Stopped, "its node was stopped"
 	case cause == record.CauseStart && end.Reason != wire.CalledOff:

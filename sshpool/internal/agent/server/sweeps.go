@@ -153,7 +153,11 @@ func (s *server) readBlobs(_ context.Context, stream wire.Stream, args wire.Read
 }
 
 func (s *server) retire(_ context.Context, args wire.RetireArgs) ([]wire.Leftover, error) {
-	holding, err := s.spool.Holding(args.Sweep)
+	return s.removeSweep(args.Sweep, args.DryRun, s.spool.Retire)
+}
+
+func (s *server) removeSweep(id string, dryRun bool, remove func(*spool.Holding) error) ([]wire.Leftover, error) {
+	holding, err := s.spool.Holding(id)
 	if wire.HasCode(err, wire.NoSweep) {
 		return nil, nil
 	} else if err != nil {
@@ -163,11 +167,11 @@ func (s *server) retire(_ context.Context, args wire.RetireArgs) ([]wire.Leftove
 	for _, dir := range holding.Folders() {
 		leftovers = append(leftovers, wire.Leftover{Path: dir, Size: disk.Size(s.sys.Disk, dir)})
 	}
-	if args.DryRun {
+	if dryRun {
 		return leftovers, nil
 	}
 	s.forgetEndedAttempts(0)
-	return leftovers, s.spool.Retire(holding)
+	return leftovers, remove(holding)
 }
 
 func (s *server) checkNoJobs() error {
@@ -187,7 +191,7 @@ func (s *server) cleanSpool(removal *remover) error {
 	reports, err := s.spool.Reports()
 	for i := 0; i < len(reports) && err == nil; i++ {
 		var gone []wire.Leftover
-		if gone, err = s.retire(context.Background(), wire.RetireArgs{Sweep: reports[i].Sweep.ID, DryRun: removal.dryRun}); err == nil {
+		if gone, err = s.removeSweep(reports[i].Sweep.ID, removal.dryRun, s.spool.Remove); err == nil {
 			removal.leftovers = append(removal.leftovers, gone...)
 		}
 	}

@@ -64,7 +64,7 @@ func (h *Holding) Report() (record.Holding, error) {
 	defer h.mu.Unlock()
 	info, err := h.spool.fsys.Lstat(h.path(journalFile))
 	if h.report.ID == "" {
-		// The summary of a sweep that has ended here spares each new agent the reading of its journal.
+		// The summary of a sweep of which nothing runs here spares each new agent the reading of its journal.
 		var summary record.Holding
 		if h.spool.ledger.ReadPublicJSON(h.spool.summaryPath(h.Sweep.ID), &summary) == nil && summary.ID == h.ID && summary.Outline != nil {
 			h.report = summary
@@ -140,8 +140,8 @@ func (h *Holding) publish() {
 	for _, stop := range summary.Stops {
 		stopped += len(stop.Jobs)
 	}
-	// The reason for a misfire may quote the command.
-	if summary.Counts.Unfinished() > 0 || len(summary.Outline)+stopped > mostOutlined || summary.Misfires.Count > 0 {
+	// The reason for a misfire, or that of a job which is leaving, may quote the command.
+	if summary.Counts[record.Running]+summary.Counts[record.Leaving] > 0 || len(summary.Outline)+stopped > mostOutlined || summary.Misfires.Count > 0 {
 		summary.Outline, summary.Stops, summary.Misfires = nil, nil, record.Misfires{}
 	}
 	_ = h.spool.ledger.WriteJSON(h.spool.summaryPath(h.Sweep.ID), summary, 0o644)
@@ -170,6 +170,10 @@ func (h *Holding) Edit(args wire.EditArgs) (record.Holding, error) {
 }
 
 func (h *Holding) edit(args wire.EditArgs) error {
+	if args.Pardon {
+		// What was mended may be the profile.
+		_ = h.spool.fsys.Remove(h.path(loginPrefix + h.spool.sys.Boot))
+	}
 	entry := h.journal.edit(args, &h.Sweep)
 	if entry.Runs == nil && entry.Stops == nil && entry.Misfires == nil && !entry.Released {
 		h.makeReport()

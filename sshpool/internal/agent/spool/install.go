@@ -104,9 +104,19 @@ func (h *Holding) write(ctx context.Context, args wire.InstallArgs, cache store.
 // Folders are all that the holding has on disk, but for its summary.
 func (h *Holding) Folders() []string { return []string{h.Data, h.dir} }
 
-// Retire removes a sweep that has no unfinished job here. It first leaves a note, which has other
-// masters remove the sweep from the hosts that this one does not reach.
+// Retire is Remove, but first leaves a note, which has other masters remove the sweep from the hosts
+// that this one does not reach.
 func (s *Spool) Retire(h *Holding) error {
+	// The note is empty, so a full disk has room for it.
+	return s.remove(h, func() error {
+		return errors.Join(disk.WriteFile(s.fsys, s.retiredPath(h.Sweep.ID), nil, 0o600), disk.Sync(s.fsys, s.Dir))
+	})
+}
+
+// Remove takes a sweep that has no unfinished job here off this host.
+func (s *Spool) Remove(h *Holding) error { return s.remove(h, func() error { return nil }) }
+
+func (s *Spool) remove(h *Holding, first func() error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	id, limbo := h.Sweep.ID, filepath.Join(s.Dir, limboPrefix+h.ID)
@@ -114,8 +124,7 @@ func (s *Spool) Retire(h *Holding) error {
 		if left := h.journal.counts[record.Waiting] + h.journal.counts[record.Running]; left > 0 {
 			return fmt.Errorf("sweep %s still has jobs here (%d); stop them first", id, left)
 		}
-		// The note is empty, so a full disk has room for it.
-		if err := errors.Join(disk.WriteFile(s.fsys, s.retiredPath(id), nil, 0o600), disk.Sync(s.fsys, s.Dir)); err != nil {
+		if err := first(); err != nil {
 			return err
 		}
 		return s.fsys.Rename(h.dir, limbo)

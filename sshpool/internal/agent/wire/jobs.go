@@ -169,6 +169,8 @@ const (
 	// Live has not ended.
 	Live Verdict = iota
 	Succeeded
+	// Dismissed was stopped with the reason PeerEnded.
+	Dismissed
 	Stopped
 	Faulted
 	// Misfired failed to start, which may be the host's fault.
@@ -176,6 +178,9 @@ const (
 	// Interrupted was ended by its host, or never launched.
 	Interrupted
 )
+
+// PeerEnded is the reason with which the other members of a gang are stopped when one has not succeeded.
+const PeerEnded = "another member of its gang had ended"
 
 // AttemptNode names a node of an attempt, and the index of its job.
 type AttemptNode struct {
