@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,8 +30,19 @@ func (k *track) sweepOfTrue(size int) entrant {
 	return entrant{fmt.Sprint("pool submit, ", size), run, k.does("clean")}
 }
 
+// TestBenchJobs has the account start with empty shell files, and then with some that take 60 ms, as
+// those that set up conda or pyenv do. sshd has bash read .bashrc for every command.
 func TestBenchJobs(t *testing.T) {
+	for _, profile := range []string{"", "sleep 0.06"} {
+		t.Run(profile, func(t *testing.T) { benchJobs(t, profile) })
+	}
+}
+
+func benchJobs(t *testing.T, profile string) {
 	k := fourCPUs(t)
+	for _, name := range []string{".profile", ".bashrc"} {
+		k.write(filepath.Join(k.hosts[0].Home, name), profile+"\n", 0o644)
+	}
 	control := "-oControlPath=" + k.path("control")
 	master := exec.CommandContext(t.Context(), "ssh", "-F", k.sshConfig, control, "-M", "-N", "h0")
 	require.NoError(t, master.Start())
@@ -41,7 +53,7 @@ func TestBenchJobs(t *testing.T) {
 		k.pool("start", "-n", "200", "--queue", "--name", "q", "--", "true")
 		k.pool("wait", "--worker", "q")
 	}
-	race{"jobs of true on 4 CPUs, from the submit until wait returns", []entrant{
+	race{fmt.Sprintf("jobs of true on 4 CPUs, from the submit until wait returns, with the profile %q", profile), []entrant{
 		k.sweepOfTrue(200),
 		{name: "GNU parallel over a ControlMaster", run: k.peer("parallel", "--will-cite", "-S", "4/ssh -F "+k.sshConfig+" "+control+" h0", "-a", numbers, "true")},
 		{"pool start --queue, 200", queue, k.does("clean")},

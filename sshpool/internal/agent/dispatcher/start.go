@@ -4,6 +4,7 @@ package dispatcher
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/admit"
@@ -66,7 +67,10 @@ func (s *sweep) startAll(ctx context.Context) admit.Host {
 			s.stuck = waits && !fits
 			return host
 		}
-		s.leaveLine()
+		// With nobody else in line, the back of it is where the place is.
+		if slices.ContainsFunc(host.Claims, func(n record.Node) bool { return n.Phase == record.Queued && n.Batch != s.holding.Sweep.ID }) {
+			s.leaveLine()
+		}
 	}
 }
 

@@ -81,13 +81,14 @@ func (l *Ledger) SyncRecord(token string) error {
 func (l *Ledger) PutRecord(rec record.Record) error {
 	token, pid := rec.Claim.Token, rec.Claim.Process.PID
 	rec.Version = record.Version
-	if rec.Kept != nil && rec.End != nil {
-		// This comes first, as an older build may clean the ledger's copy away at once. If it
-		// fails, the copy is made when the job's outcome is read.
-		_ = l.SyncJSON(rec.Kept.End, rec, 0o600)
-	}
+	// The spool's copy of a job's end comes first, as an older build may clean the ledger's away at once.
+	// If the disk takes it, the ledger's need not be synced. If not, it is made when the outcome is read.
+	kept := rec.Kept != nil && rec.End != nil && l.SyncJSON(rec.Kept.End, rec, 0o600) == nil
 	if err := l.Spend(token); err != nil {
 		return err
+	}
+	if kept && l.WriteJSON(l.recordPath(token), rec, 0o600) == nil {
+		return nil
 	}
 	if pid > 0 && l.TakeID(pid, token) == nil {
 		if err := disk.Sync(l.fsys, filepath.Join(l.Dir, idsFolder)); err != nil {
