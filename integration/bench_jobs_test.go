@@ -30,12 +30,11 @@ func (k *track) sweepOfTrue(size int) entrant {
 	return entrant{fmt.Sprint("pool submit, ", size), run, k.does("clean")}
 }
 
-// TestBenchJobs has the account start with empty shell files, and then with some that take 60 ms, as
-// those that set up conda or pyenv do. sshd has bash read .bashrc for every command.
+// TestBenchJobs has the account start with empty shell files, and then with some that compute for about a
+// tenth of a second, as those that set up pyenv or conda do. sshd has bash read .bashrc for every command.
 func TestBenchJobs(t *testing.T) {
-	for _, profile := range []string{"", "sleep 0.06"} {
-		t.Run(profile, func(t *testing.T) { benchJobs(t, profile) })
-	}
+	t.Run("empty", func(t *testing.T) { benchJobs(t, "") })
+	t.Run("slow", func(t *testing.T) { benchJobs(t, "i=0; while [ $i -lt 25000 ]; do i=$((i + 1)); done") })
 }
 
 func benchJobs(t *testing.T, profile string) {
@@ -43,6 +42,9 @@ func benchJobs(t *testing.T, profile string) {
 	for _, name := range []string{".profile", ".bashrc"} {
 		k.write(filepath.Join(k.hosts[0].Home, name), profile+"\n", 0o644)
 	}
+	began := time.Now()
+	k.peer("bash", "-c", profile)()
+	cost := time.Since(began).Round(time.Millisecond)
 	control := "-oControlPath=" + k.path("control")
 	master := exec.CommandContext(t.Context(), "ssh", "-F", k.sshConfig, control, "-M", "-N", "h0")
 	require.NoError(t, master.Start())
@@ -53,7 +55,7 @@ func benchJobs(t *testing.T, profile string) {
 		k.pool("start", "-n", "200", "--queue", "--name", "q", "--", "true")
 		k.pool("wait", "--worker", "q")
 	}
-	race{fmt.Sprintf("jobs of true on 4 CPUs, from the submit until wait returns, with the profile %q", profile), []entrant{
+	race{fmt.Sprintf("jobs of true on 4 CPUs, from the submit until wait returns, where a shell starts in %v", cost), []entrant{
 		k.sweepOfTrue(200),
 		{name: "GNU parallel over a ControlMaster", run: k.peer("parallel", "--will-cite", "-S", "4/ssh -F "+k.sshConfig+" "+control+" h0", "-a", numbers, "true")},
 		{"pool start --queue, 200", queue, k.does("clean")},

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -99,6 +100,8 @@ func supervise(ctx context.Context, sys *system.System, token string) error {
 func dispatch(ctx context.Context, sys *system.System, stateDir string) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 	setName("pool-dispatch")
+	// One thread of Go keeps it small on a host with hundreds of CPUs.
+	runtime.GOMAXPROCS(1)
 	sys.Launcher = proc.NewLauncher()
 	dispatcher.Run(ctx, sys, stateDir)
 	return nil
