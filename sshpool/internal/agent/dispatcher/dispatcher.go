@@ -8,6 +8,7 @@ package dispatcher
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"sync"
@@ -83,7 +84,9 @@ func (d *dispatcher) work(ctx context.Context) {
 		}
 		waits := d.round(ctx, reports)
 		d.forgetEnded()
-		if !slices.ContainsFunc(reports, spool.NeedsDispatcher) && d.forgetter == nil {
+		// A journal that is locked, or on a disk that stalls, may well have jobs.
+		unsure := err != nil && !errors.Is(err, ledger.ErrDamaged) && !errors.Is(err, fs.ErrNotExist)
+		if !slices.ContainsFunc(reports, spool.NeedsDispatcher) && d.forgetter == nil && !unsure {
 			return
 		}
 

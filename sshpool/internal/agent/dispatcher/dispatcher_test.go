@@ -4,6 +4,7 @@ package dispatcher_test
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -239,5 +240,24 @@ func TestAnOutcomeOutlastsTheLedgerAndAFullDisk(t *testing.T) {
 		time.Sleep(time.Hour)
 		assert.Equal(t, "w0.1 w1.1", h.runs())
 		assert.Equal(t, "dd", h.states(id))
+	})
+}
+
+func TestTheDispatcherOutwaitsAJournalThatIsLocked(t *testing.T) {
+	onHost(t, 1, func(t *testing.T, h *host) {
+		id := h.submit(minutes("w", 2, 1))
+		time.Sleep(time.Second)
+		// An agent has appended, and stalls before it can let go.
+		stalled := h.Login("ann")
+		fsys, path := stalled.System().Disk, fleettest.Ledger+"-jobs/"+id.Sweep+"/journal"
+		file, err := fsys.OpenFile(path, os.O_RDWR, 0)
+		require.NoError(t, err)
+		require.NoError(t, fsys.Flock(file, syscall.LOCK_EX))
+		_, err = file.WriteAt([]byte("{}\n"), int64(len(h.Files(path)[path])))
+		require.NoError(t, err)
+		time.Sleep(10 * time.Minute)
+		stalled.Signal(syscall.SIGKILL)
+		time.Sleep(time.Hour)
+		assert.Equal(t, "w0.1 w1.1", h.runs())
 	})
 }
