@@ -66,6 +66,10 @@ func TestTheAgentHasNoDataRace(t *testing.T) {
 	l.pool("run", "-n", "2", "--wait", "1m", "--", "true")
 	l.pool("logs", restarts)
 	l.pool("stop", "--all")
+	sweep := l.submit("--array", "0-11", "--file", "input", "--", "true")
+	gang := l.submit("-n", "2", "--after", sweep, "--", "true")
+	l.pool("stop", l.submit("--array", "0-5", "--", "sleep", "600"))
+	l.pool("wait", gang)
 	l.pool("clean")
 	require.NoError(t, pool.Close())
 
