@@ -61,11 +61,14 @@ type Sweep struct {
 	Account string `json:"account"`
 	Owner   string `json:"owner"`
 	// Mine is set for the account that this Pool logs in to. Of another's sweep there is no more
-	// than this to be had, without Reason and Barred.
+	// than this to be had, without Ended, Reason and Barred.
 	Mine      bool              `json:"mine"`
 	Worker    string            `json:"worker"`
 	Tags      map[string]string `json:"tags"`
 	Submitted time.Time         `json:"submitted"`
+	// Ended is when its last job did, by that host's clock. It is nil while any waits or runs, or is
+	// unknown and has not been stopped.
+	Ended *time.Time `json:"ended"`
 	// Request is what each node asks for, and Nodes how many of those a job is.
 	Request elastic.NodeRequest `json:"request"`
 	Nodes   int                 `json:"nodes"`
@@ -130,6 +133,9 @@ func publicSweep(s jobs.Summary) Sweep {
 		NeedsBalancing: s.NeedsBalancing,
 	}
 	maps.Copy(sweep.Tags, s.Tags)
+	if !s.Ended.IsZero() {
+		sweep.Ended = new(s.Ended)
+	}
 	for _, state := range []JobState{JobWaiting, JobRunning, JobDone, JobFailed, JobCancelled, JobUnknown} {
 		sweep.Counts[state] = s.Counts[record.JobState(state)]
 	}

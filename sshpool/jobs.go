@@ -81,6 +81,10 @@ func (p *Pool) Jobs(ctx context.Context, ids ...JobID) (list JobList, err error)
 func listJobs(ctx context.Context, watch *jobs.Watch, lab *jobs.Lab, selections []jobs.Selection) (JobList, error) {
 	list := JobList{Sweeps: []Sweep{}, Jobs: []Job{}, Unreachable: lab.Unreachable()}
 	for _, selection := range selections {
+		if lab.Cleaned(selection.ID) && lab.Sweep(selection.ID) == nil {
+			list.Sweeps = append(list.Sweeps, publicSweep(watch.Summarize(lab, selection)))
+			continue
+		}
 		watch.Study(ctx, lab, selection.Sweep)
 		details, err := watch.Details(ctx, lab, selection)
 		if err != nil {
@@ -101,7 +105,8 @@ func listJobs(ctx context.Context, watch *jobs.Watch, lab *jobs.Lab, selections 
 
 // WaitJobs returns the jobs once all have ended, and balances as [Pool.Balance] does meanwhile. A job's
 // failure is no error. It rides out any outage of a host that it has found some of the sweep on. If
-// every host answers and some jobs are still unknown, it returns those as such.
+// every host answers and some jobs are still unknown, it returns those as such. Of a sweep that is
+// cleaned meanwhile it returns only the counts.
 //
 // Progress, unless nil, is told how the sweeps stand, ten times a second at most.
 func (p *Pool) WaitJobs(ctx context.Context, progress func([]Sweep), ids ...JobID) (list JobList, err error) {

@@ -298,9 +298,9 @@ func TestACleanOfAllNeverLeavesOrSpreadsAPartOfASweep(t *testing.T) {
 			return done.Refusals
 		}
 		assert.Empty(t, refusals(m.Hosts...))
-		assert.ErrorContains(t, refusals(m.Hosts[0])[m.Hosts[0]], "other hosts would keep a part of it")
+		assert.ErrorContains(t, refusals(m.Hosts[0])[m.Hosts[0]], "b would keep a part of it")
 		hold(m, "b", "60")
-		assert.ErrorContains(t, refusals(m.Hosts...)[m.Hosts[0]], "other hosts would keep a part of it")
+		assert.ErrorContains(t, refusals(m.Hosts...)[m.Hosts[0]], "b would keep a part of it")
 		time.Sleep(time.Hour)
 
 		// Should one host take its part all the same, no balancer takes that for the end of the sweep.

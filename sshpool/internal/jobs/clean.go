@@ -112,7 +112,8 @@ func (l *Lab) refusals(named func(*Holding) bool) map[*fleet.Host]error {
 			case !sweep.givenUp():
 				why = "some of its jobs are unknown; to give up on those, stop it first"
 			case !all(sweep.Holdings, goes):
-				why = "other hosts would keep a part of it; a plain clean takes it from all"
+				keeper := sweep.find(func(h *Holding) bool { return !goes(h) })
+				why = fmt.Sprintf("%s would keep a part of it: that host is not named, or has live nodes or jobs; a plain clean takes it from all", keeper.Host.Name())
 			}
 			for _, holding := range sweep.Holdings {
 				if host := holding.Host.Host; why != "" && refusals[host] == nil {

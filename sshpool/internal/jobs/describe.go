@@ -22,6 +22,8 @@ type Summary struct {
 	Counts  record.Counts
 	// Remaining is a guess at the time until its last job ends, or zero if there is none.
 	Remaining time.Duration
+	// Ended is zero while any job of the sweep waits or runs, or is unknown and has not been stopped.
+	Ended time.Time
 	// Reason says why none of its jobs runs, if some wait.
 	Reason string
 	// Barred names each host that gets no more of it, and why.
@@ -93,8 +95,12 @@ func (w *Watch) Summarize(lab *Lab, s Selection) Summary {
 	summary := Summary{Sweep: s.Sweep.Sweep, Account: s.Account, Mine: true, Counts: s.counts()}
 	var worked time.Duration
 	var elapsed []time.Duration
+	over := s.Count(s.All()).Unfinished() == 0 && s.givenUp()
 	for _, holding := range s.Holdings {
 		worked += holding.Worked
+		if over && holding.Changed.After(summary.Ended) {
+			summary.Ended = holding.Changed
+		}
 		if holding.Misfires.Bar() && summary.Counts.Unfinished() > 0 {
 			summary.Barred = append(summary.Barred, holding.Host.Name()+" "+barred(holding))
 		}

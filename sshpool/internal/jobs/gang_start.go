@@ -41,7 +41,9 @@ func (s stand) do(ctx context.Context, w *Watch) error {
 // leave gives up a gang's places on a host.
 type leave place
 
-func (s leave) key() (string, time.Duration) { return "leave " + s.sweep + " " + s.host.Name(), shortRest }
+func (s leave) key() (string, time.Duration) {
+	return "leave " + s.sweep + " " + s.host.Name(), shortRest
+}
 
 func (s leave) do(ctx context.Context, _ *Watch) error {
 	// If this fails, the places lapse.

@@ -81,6 +81,9 @@ func (l *Lab) Sweep(id string) *Sweep {
 	return nil
 }
 
+// Cleaned reports whether some host has cleaned the sweep.
+func (l *Lab) Cleaned(id string) bool { return l.cleaned[id] }
+
 // heard reports whether every host has answered or failed.
 func (l *Lab) heard() bool {
 	return !slices.ContainsFunc(l.Hosts, func(h *Host) bool { return h.unheard })

@@ -50,6 +50,9 @@ func (w *Watch) Logs(ctx context.Context, lab *Lab, s Selection, to Output, opti
 			missed.add(job.ID, err)
 		}
 	}
+	if len(jobs) == 1 && jobs[0].Misfired {
+		w.fleet.Log.InfoContext(ctx, fmt.Sprintf("%v is %s: %s", jobs[0].ID, jobs[0].State, jobs[0].Reason))
+	}
 	if unstarted == 1 && len(jobs) == 1 {
 		w.fleet.Log.InfoContext(ctx, fmt.Sprintf("%v has not started: it is %s (%s)", jobs[0].ID, jobs[0].State, jobs[0].Reason))
 	} else if unstarted > 0 {
@@ -118,6 +121,9 @@ func (w lockedWriter) Write(p []byte) (int, error) {
 
 func (w *Watch) followLog(ctx context.Context, s Selection, job Job, to Output, options attach.LogOptions) error {
 	s.Spans = []record.Span{record.At(job.position)}
+	if job.State == Unknown {
+		w.fleet.Log.WarnContext(ctx, fmt.Sprintf("%v is unknown: %s; waiting for it", job.ID, job.Reason))
+	}
 	for shown := 0; ; {
 		next := w.nextChange()
 		ended := job.State != record.Waiting && job.State != record.Running && job.State != Unknown

@@ -185,7 +185,7 @@ func (h *Host) seat(s *Sweep, demand *placement.Demand, free *admit.Room) seat {
 	return seat{
 		free:  demand.Fill(&here, free.Clone(), placement.MaxNodes),
 		share: demand.Fill(&here, here.Room, placement.MaxNodes),
-		whole: demand.Fill(&here, admit.Empty(h.Snapshot.Capacity), placement.MaxNodes),
+		whole: demand.Fill(&here, h.Snapshot.AtBest(), placement.MaxNodes),
 	}
 }
 

@@ -1,9 +1,7 @@
 package jobs
 
 import (
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/placement"
@@ -73,11 +71,7 @@ func (p *planner) placeGang(s *Sweep, demand *placement.Demand) {
 
 func anyJob(n record.Node) bool { return n.IsPlace() || n.Attempt != nil }
 
-// mayEnd is false of a node that runs pool balance. It stays until the gang has run, so room that was
-// gathered around it would be kept from everyone for ever.
-func mayEnd(n record.Node) bool {
-	return !n.Mine || len(n.Command) < 2 || !strings.HasPrefix(path.Base(n.Command[0]), "pool") || !slices.Contains(n.Command[1:], "balance")
-}
+func mayEnd(n record.Node) bool { return !n.Balances() }
 
 // members is the part of a gang that is on one host.
 type members struct {

@@ -139,16 +139,15 @@ func among(selections []Selection) func(*Sweep) bool {
 	}
 }
 
-func allIn(lab *Lab, selections []Selection) (later []Selection, counts record.Counts) {
-	counts = record.Counts{}
+// countIn adds up the selected jobs as a later lab has them.
+func countIn(lab *Lab, selections []Selection) record.Counts {
+	counts := record.Counts{}
 	for _, selection := range selections {
-		selection = selection.in(lab)
-		later = append(later, selection)
-		for state, n := range selection.counts() {
+		for state, n := range selection.in(lab).counts() {
 			counts[state] += n
 		}
 	}
-	return later, counts
+	return counts
 }
 
 // Wait balances until the jobs have ended, through any outage, and returns them as they then are, or
@@ -156,15 +155,24 @@ func allIn(lab *Lab, selections []Selection) (later []Selection, counts record.C
 // left that no host has, although all answer.
 func (w *Watch) Wait(ctx context.Context, selections []Selection, progress func(*Lab, []Selection)) (*Lab, []Selection, error) {
 	var idle patience
+	selections = slices.Clone(selections)
 	lab, err := w.balance(ctx, allSweeps, func(lab *Lab) bool {
-		later, counts := allIn(lab, selections)
-		progress(lab, later)
+		counts := record.Counts{}
+		for i, s := range selections {
+			// One that was seen to end may be cleaned while the others go on.
+			if was := s.counts(); !lab.cleaned[s.ID] || was.Unfinished()+was[Unknown] > 0 {
+				selections[i] = s.in(lab)
+			}
+			for state, n := range selections[i].counts() {
+				counts[state] += n
+			}
+		}
+		progress(lab, selections)
 		return idle.over(lab, counts)
 	})
 	if err == nil {
 		// The source of the last move may still have its copies, and with them the secrets.
 		w.pass(ctx, among(selections))
 	}
-	selections, _ = allIn(lab, selections)
 	return lab, selections, err
 }

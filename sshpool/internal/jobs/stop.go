@@ -33,7 +33,7 @@ func (w *Watch) Stop(ctx context.Context, selections []Selection, grace time.Dur
 	began, idle := time.Now(), patience{}
 	var counts record.Counts
 	lab, err := w.balance(ctx, among(selections), func(lab *Lab) bool {
-		_, counts = allIn(lab, selections)
+		counts = countIn(lab, selections)
 		stopped := counts.Unfinished() == 0 && lab.heard() && !lab.complete()
 		return stopped || idle.over(lab, counts) || time.Since(began) > limit
 	})

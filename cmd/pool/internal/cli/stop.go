@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -42,6 +43,10 @@ pool stop --all`,
 
 func stopByID(ctx context.Context, pool *sshpool.Pool, options sshpool.StopOptions, args []string) error {
 	nodes, jobs := splitIDs(args)
+	if slices.ContainsFunc(jobs, func(id sshpool.JobID) bool { return !id.Valid() }) {
+		// This only names the mistake, before anything is stopped.
+		return pool.StopJobs(ctx, options, jobs...)
+	}
 	var err error
 	if len(nodes) > 0 {
 		err = pool.Stop(ctx, options, nodes...)
@@ -59,9 +64,8 @@ func (a *app) stopSelected(ctx context.Context, pool *sshpool.Pool, options sshp
 	var jobsErr error
 	var cancelling sync.WaitGroup
 	cancelling.Go(func() {
-		sweeps, partial := selector.sweeps(ctx, pool)
-		for _, sweep := range sweeps {
-			if unfinished(sweep) || (partial && sweep.Counts[sshpool.JobUnknown] > 0) {
+		for _, sweep := range selector.sweeps(ctx, pool) {
+			if sweep.Ended == nil {
 				cancelled = append(cancelled, sweep.ID)
 			}
 		}

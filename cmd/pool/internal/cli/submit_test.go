@@ -153,22 +153,58 @@ func TestAQueuedStartPointsToSubmitOnlyWhereThatIsBetter(t *testing.T) {
 	assert.Contains(t, queue("10", "true"), "pool submit --array 0-9")
 }
 
-func TestSelectorsTakeTheCurrentSweeps(t *testing.T) {
-	hour := func(n int) time.Time { return time.Unix(int64(n)*3600, 0) }
-	sweep := func(id sshpool.JobID, at int, state sshpool.JobState) sshpool.Sweep {
-		return sshpool.Sweep{ID: id, Submitted: hour(at), Counts: map[sshpool.JobState]int{state: 1}}
+func TestSelectorsTakeTheSweepsThatEndedAfterTheCurrentWorkBegan(t *testing.T) {
+	const going = 0
+	hour := func(n int) *time.Time {
+		if n == going {
+			return nil
+		}
+		return new(time.Unix(int64(n)*3600, 0))
 	}
-	node := func(at int) []elastic.Node { return []elastic.Node{{Started: hour(at), Ended: new(hour(at))}} }
-	ended := []sshpool.Sweep{sweep("old", 1, sshpool.JobFailed), sweep("new", 3, sshpool.JobDone)}
-	check := func(want []sshpool.JobID, superseded bool, sweeps []sshpool.Sweep, nodes []elastic.Node, since time.Time) {
-		t.Helper()
-		ids, over := currentSweeps(sweeps, nodes, since)
-		assert.Equal(t, []any{want, superseded}, []any{ids, over})
+	sweep := func(id sshpool.JobID, from, to int) sshpool.Sweep {
+		return sshpool.Sweep{ID: id, Submitted: *hour(from), Ended: hour(to)}
 	}
-	check([]sshpool.JobID{"new"}, true, ended, node(2), time.Time{})
-	check(nil, false, ended, node(4), time.Time{})
-	check([]sshpool.JobID{"old", "new"}, false, ended, node(2), hour(0))
-	check([]sshpool.JobID{"going"}, false, append([]sshpool.Sweep{sweep("going", 0, sshpool.JobWaiting)}, ended...), node(4), time.Time{})
+	node := func(from, to int) []elastic.Node { return []elastic.Node{{Started: *hour(from), Ended: hour(to)}} }
+	picks := func(nodes []elastic.Node, since time.Time, sweeps ...sshpool.Sweep) (text string) {
+		current, earlier, superseded := currentSweeps(sweeps, nodes, since)
+		assert.Len(t, sweeps, len(current)+len(earlier))
+		for _, s := range current {
+			text += string(s.ID)
+		}
+		if len(nodes) > 0 && !superseded {
+			text += "+node"
+		}
+		return text
+	}
+	var never time.Time
+	a, b := sweep("a", 2, 3), sweep("b", 6, 8)
+	assert.Equal(t, "b", picks(node(4, 5), never, a, b), "the latest")
+	assert.Equal(t, "+node", picks(node(9, 10), never, a, b))
+	assert.Equal(t, "b+node", picks(node(7, going), never, a, b), "it ended while a node, such as its balancer, ran")
+	assert.Equal(t, "bc", picks(nil, never, a, b, sweep("c", 7, going)), "it ended after another had begun")
+	assert.Equal(t, "rb", picks(nil, never, sweep("r", 1, 9), a, b), "it was retried")
+	assert.Equal(t, "ab+node", picks(node(4, 5), *hour(1), a, b))
+	assert.Equal(t, "+node", picks(node(4, 5), never))
+}
+
+func TestAWaitSaysWhichSweepsItLeftOutAndOutlastsAClean(t *testing.T) {
+	l := newLab(t)
+	l.fails(exitFailed, "wait", l.submit("--name", "t", "--", "false"))
+	quick := l.submit("--name", "t", "--", "true")
+	assert.Contains(t, l.fails(0, "wait", "--worker", "t"), "left out 1 earlier sweep, of which 1 failed")
+
+	slow := l.submit("--command", `until [ -e `+l.path("go")+` ]; do sleep 0.02; done`)
+	waiter := l.command("wait", quick, slow)
+	waiter.beginOnTerminal()
+	waiter.await(&waiter.stdout, "1 running")
+	assert.Contains(t, l.pool("clean"), quick)
+	l.write("go", "")
+	waiter.exits(0)
+
+	node := l.pool("start", "--no-login-shell", "--", "sleep", "600")
+	assert.Contains(t, l.fails(exitFailed, "wait", node, quick), "no host has sweep")
+	l.fails(exitUsage, "stop", node, "s4k2/1")
+	assert.Contains(t, l.liveIDs(), node)
 }
 
 func TestJobsStayOnTheHostsThatTheirSubmitWasGiven(t *testing.T) {

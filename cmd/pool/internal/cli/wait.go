@@ -30,6 +30,9 @@ type waitResult struct {
 type tally struct {
 	Nodes  int `json:"nodes"`
 	Failed int `json:"failed"`
+	// A sweep has failed unless all of its jobs are done.
+	Sweeps       int `json:"sweeps,omitempty"`
+	FailedSweeps int `json:"failed_sweeps,omitempty"`
 }
 
 func tallyOf(nodes []elastic.Node) tally {
@@ -64,7 +67,7 @@ Selectors pick among your own nodes: those of the starts that are still going,
 or else of the latest start, and any that ended after those began. So a node
 that failed early counts, and one from last week does not. It says how many it
 left out; after a loop of starts, use --since to count them all. All but --host
-also take the unfinished sweeps that match.`,
+pick among your sweeps in the same way.`,
 		Example: `pool wait gpu01:41872 gpu02:9310
 pool wait s4k2m7xq3a && echo all done
 pool wait --worker sweep --since 12h --timeout 10m --json`,
@@ -89,27 +92,32 @@ func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, args []string) err
 	if errors.As(unlisted, new(*sshpool.ConfigError)) {
 		return unlisted
 	}
-	// A mistake in the ids of nodes ends the wait for jobs too.
-	both, cancel := context.WithCancel(ctx)
-	defer cancel()
+	// A mistake in the ids of either kind ends the wait for both.
+	both, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	endOnMistake := func(err error) {
+		if errors.As(err, new(*sshpool.ConfigError)) || (len(args) > 0 && errors.Is(err, sshpool.ErrNoJob)) {
+			cancel(err)
+		}
+	}
 	var jobs sshpool.JobList
 	var jobsErr error
 	var waiting sync.WaitGroup
 	if len(jobIDs) > 0 {
-		waiting.Go(func() { jobs, jobsErr = w.awaitJobs(both, pool, jobIDs) })
+		waiting.Go(func() {
+			jobs, jobsErr = w.awaitJobs(both, pool, jobIDs)
+			endOnMistake(jobsErr)
+		})
 	}
-	nodes, err := w.await(ctx, pool, ids)
-	mistaken := errors.As(err, new(*sshpool.ConfigError))
-	if mistaken {
-		cancel()
-	}
+	nodes, err := w.await(both, pool, ids)
+	endOnMistake(err)
 	waiting.Wait()
 	w.console.EndProgress()
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if mistaken {
-		return errors.Join(unlisted, err)
+	if mistake := context.Cause(both); mistake != nil {
+		return errors.Join(unlisted, mistake)
 	}
 
 	result.nodeList = nodeList{Nodes: orEmpty(nodes), Unreachable: silentHosts(unlisted, err, jobsErr, &elastic.PartialError{Hosts: jobs.Unreachable})}
@@ -128,16 +136,28 @@ func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, args []string) err
 func (w *waiter) pick(ctx context.Context, pool *sshpool.Pool) (ids []elastic.NodeID, jobs []sshpool.JobID, leftOut tally, err error) {
 	var sweeps []sshpool.Sweep
 	var looking sync.WaitGroup
-	looking.Go(func() { sweeps, _ = w.selector.sweeps(ctx, pool) })
+	looking.Go(func() { sweeps = w.selector.sweeps(ctx, pool) })
 	current, earlier, err := pool.CurrentWork(ctx, w.selector.filter)
 	looking.Wait()
-	jobs, superseded := currentSweeps(sweeps, current, w.selector.filter.Since)
+	sweeps, earlierSweeps, superseded := currentSweeps(sweeps, current, w.selector.filter.Since)
 	if superseded {
 		current, earlier = nil, append(earlier, current...)
 	}
 	leftOut = tallyOf(earlier)
 	if leftOut.Nodes > 0 {
 		w.console.Say("left out %s, of which %d failed; --since counts earlier ones", render.Count(leftOut.Nodes, "earlier node"), leftOut.Failed)
+	}
+	for _, sweep := range sweeps {
+		jobs = append(jobs, sweep.ID)
+	}
+	for _, sweep := range earlierSweeps {
+		leftOut.Sweeps++
+		if !allDone(sweep) {
+			leftOut.FailedSweeps++
+		}
+	}
+	if leftOut.Sweeps > 0 {
+		w.console.Say("left out %s, of which %d failed; --since counts earlier ones", render.Count(leftOut.Sweeps, "earlier sweep"), leftOut.FailedSweeps)
 	}
 	// Most likely the name is misspelt or the time is wrong, which must not pass for a sweep that went well.
 	switch {

@@ -15,29 +15,46 @@ import (
 // mostEndings is how many jobs that are not done a wait lists.
 const mostEndings = 20
 
-// currentSweeps picks the sweeps that are unfinished, those submitted since a time, and else the latest,
-// unless a node is live or was started after it. Superseded is set if the nodes had all ended before those began.
-func currentSweeps(sweeps []sshpool.Sweep, nodes []elastic.Node, since time.Time) (ids []sshpool.JobID, superseded bool) {
-	var began time.Time
-	take := func(sweep sshpool.Sweep) {
-		if ids = append(ids, sweep.ID); began.IsZero() {
-			began = sweep.Submitted
+// currentSweeps parts sweeps as [sshpool.Pool.CurrentWork] does nodes, and is given the nodes that are current by
+// that. The current work is what is still going, or else the latest, and any sweep that ended after that began.
+// Superseded is set if the nodes had all ended by then.
+func currentSweeps(sweeps []sshpool.Sweep, nodes []elastic.Node, since time.Time) (current, earlier []sshpool.Sweep, superseded bool) {
+	began := since
+	goesBackTo := func(moment time.Time) {
+		if began.IsZero() || moment.Before(began) {
+			began = moment
 		}
 	}
 	for _, sweep := range sweeps {
-		if unfinished(sweep) || (!since.IsZero() && sweep.Submitted.After(since)) {
-			take(sweep)
+		if sweep.Ended == nil {
+			goesBackTo(sweep.Submitted)
 		}
 	}
-	endedAfter := func(moment time.Time) bool {
-		return slices.ContainsFunc(nodes, func(n elastic.Node) bool { return n.Ended == nil || n.Ended.After(moment) })
+	// With nothing going, a node that is live, or ended after the latest submit, is later than that.
+	mark := began
+	if mark.IsZero() && len(sweeps) > 0 {
+		mark = sweeps[len(sweeps)-1].Submitted
 	}
-	if last := len(sweeps) - 1; len(ids) == 0 && last >= 0 && since.IsZero() {
-		if !slices.ContainsFunc(nodes, func(n elastic.Node) bool { return n.Started.After(sweeps[last].Submitted) }) {
-			take(sweeps[last])
+	superseded = len(sweeps) > 0 && !slices.ContainsFunc(nodes, func(n elastic.Node) bool { return n.Ended == nil || n.Ended.After(mark) })
+	if superseded {
+		goesBackTo(mark)
+		nodes = nil
+	}
+	for _, node := range nodes {
+		goesBackTo(node.Started)
+	}
+	for _, sweep := range sweeps {
+		if sweep.Ended == nil || sweep.Ended.After(began) || !sweep.Submitted.Before(began) {
+			current = append(current, sweep)
+		} else {
+			earlier = append(earlier, sweep)
 		}
 	}
-	return ids, len(ids) > 0 && since.IsZero() && !endedAfter(began)
+	return current, earlier, superseded
+}
+
+func allDone(sweep sshpool.Sweep) bool {
+	return sweep.Counts[sshpool.JobDone] == render.JobTotal(sweep.Counts)
 }
 
 // awaitJobs returns the jobs once they have ended or, at the timeout, as they then are. It fails unless all are done.
@@ -54,12 +71,12 @@ func (w *waiter) awaitJobs(ctx context.Context, pool *sshpool.Pool, ids []sshpoo
 		list, err = pool.Jobs(ctx, ids...)
 	}
 	for _, sweep := range list.Sweeps {
-		total := render.JobTotal(sweep.Counts)
-		if sweep.Counts[sshpool.JobDone] == total {
+		if allDone(sweep) {
 			continue
 		}
+		total := render.JobTotal(sweep.Counts)
 		short := fmt.Errorf("%s: %d of %s done; %s", sweep.ID, sweep.Counts[sshpool.JobDone], render.Count(total, "job"), render.JobCounts(sweep.Counts, sshpool.JobDone))
-		if timedOut && (unfinished(sweep) || sweep.Counts[sshpool.JobUnknown] > 0) {
+		if timedOut && sweep.Counts[sshpool.JobWaiting]+sweep.Counts[sshpool.JobRunning]+sweep.Counts[sshpool.JobUnknown] > 0 {
 			short = fmt.Errorf("%w: %w", errTimeout, short)
 		}
 		err = errors.Join(err, short)

@@ -111,6 +111,17 @@ func Empty(total Capacity) *Room {
 	return room
 }
 
+// AtBest is the most room that one of the account's jobs could ever get by waiting.
+func (h Host) AtBest() *Room {
+	room := Empty(h.Capacity)
+	for i := range h.Claims {
+		if claim := &h.Claims[i]; claim.Balances() && claim.Phase != record.Queued {
+			room.Take(claim.Grant, claim.Tenant())
+		}
+	}
+	return room
+}
+
 func (h Host) unclaimed() *Room {
 	total := h.Capacity
 	room := &Room{Total: total, CPU: total.CPU, Memory: total.Memory, Scratch: total.Scratch}

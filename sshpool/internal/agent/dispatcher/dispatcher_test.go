@@ -4,6 +4,8 @@ package dispatcher_test
 
 import (
 	"fmt"
+	"io/fs"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pool/pool/deploy"
+	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fakehost"
@@ -259,5 +263,42 @@ func TestTheDispatcherOutwaitsAJournalThatIsLocked(t *testing.T) {
 		stalled.Signal(syscall.SIGKILL)
 		time.Sleep(time.Hour)
 		assert.Equal(t, "w0.1 w1.1", h.runs())
+	})
+}
+
+func TestAPowerCutBringsBackNoSecretOfAnAttemptThatHasEnded(t *testing.T) {
+	t.Setenv("TOKEN", "hush")
+	for seed := range uint64(12) {
+		onHost(t, 1, func(t *testing.T, h *host) {
+			r := minutes("w", 1, 1)
+			r.Worker.Secrets = []deploy.Secret{{Name: "token", Env: "TOKEN"}}
+			id := h.submit(r)
+			time.Sleep(time.Second)
+			// The kernel writes the secret back by itself, as it may do with the removal of the record.
+			fsys := h.Login("ann").System().Disk
+			require.NoError(t, disk.Walk(fsys, "/state", func(path string, _ fs.FileInfo) { _ = disk.Sync(fsys, path) }))
+			time.Sleep([]time.Duration{60 * time.Second, time.Hour}[seed%2])
+			luck := rand.New(rand.NewPCG(seed, 0))
+			h.PowerCut(func() bool { return luck.IntN(2) == 0 })
+			require.Equal(t, "d", h.states(id))
+			time.Sleep(time.Minute)
+			require.Empty(t, h.Files(fleettest.Ledger+"/secrets"), seed)
+		})
+	}
+}
+
+func TestAJobThatWaitsForABalancerKeepsNoRoomFromOthers(t *testing.T) {
+	onHost(t, 2, func(t *testing.T, h *host) {
+		h.lab.Programs["./pool"] = func(p *fakehost.Process) int { p.Sleep(time.Hour); return 0 }
+		h.visit(func(m *fleettest.Master) {
+			w := fleettest.Worker("./pool", "balance")
+			w.Lease = deploy.NoLease
+			m.Start(w, launch.Single{})
+		})
+		h.submit(minutes("whole", 1, 2))
+		time.Sleep(time.Second)
+		small := h.submit(minutes("small", 1, 1))
+		time.Sleep(time.Second)
+		assert.Equal(t, "r", h.states(small))
 	})
 }

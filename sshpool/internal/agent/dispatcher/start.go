@@ -22,12 +22,12 @@ const (
 )
 
 // lead starts what it can of the sweep that is first among its owner's, and keeps a place in line
-// for the rest. It reports false if the host would not take its jobs even when empty.
+// for the rest. It reports false if the host would never take its jobs.
 func (s *sweep) lead(ctx context.Context) (inLine bool) {
 	host := s.startAll(ctx)
 	report, err := s.holding.Report()
 	claim := s.template.Claim
-	possible := admit.Empty(host.Capacity).Fits(claim.Want, s.tenant())
+	possible := host.AtBest().Fits(claim.Want, s.tenant())
 	if err != nil || report.Counts[record.Waiting] == 0 || host.Mark != nil || !possible {
 		s.leaveLine()
 		return false

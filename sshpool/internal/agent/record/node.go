@@ -1,6 +1,11 @@
 package record
 
-import "time"
+import (
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
 
 // State is where a node is in its life, in the words of the public contract.
 type State string
@@ -82,6 +87,12 @@ func HasTags(some, wanted map[string]string) bool {
 		}
 	}
 	return true
+}
+
+// Balances reports whether the node is the account's own, and runs pool balance. It stays until the account's
+// jobs have run, so room that one of those gathered around it would be kept from everyone for ever.
+func (n *Node) Balances() bool {
+	return n.Mine && len(n.Command) > 1 && strings.HasPrefix(path.Base(n.Command[0]), "pool") && slices.Contains(n.Command[1:], "balance")
 }
 
 // Tenant is who may share a card: one owner on one account.

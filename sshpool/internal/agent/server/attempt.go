@@ -5,7 +5,9 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +55,7 @@ func (s *server) awaitedByJob(node entry) bool {
 // forgetEndedAttempts frees the ids of the attempts' nodes that ended that long ago, and reports whether
 // any that ended since are left.
 func (s *server) forgetEndedAttempts(after time.Duration) (more bool) {
+	var ended []record.Record
 	tokens, _ := s.ledger.Tokens()
 	for _, token := range tokens {
 		holding, err := s.spool.Holding(record.SweepOfToken(token))
@@ -61,10 +64,19 @@ func (s *server) forgetEndedAttempts(after time.Duration) (more bool) {
 		case !disk.OlderThan(s.sys.Disk, holding.EndPath(token), after):
 			more = true
 		case !s.ledger.HasClaim(token):
-			if rec, err := s.ledger.Record(token); err == nil && rec.End != nil {
-				_ = s.ledger.Forget(token, rec.Claim.Process.PID)
+			// A power cut may have brought its private folders back.
+			rec, err := s.ledger.Record(token)
+			if err == nil && rec.End != nil && errors.Join(s.sys.Disk.RemoveAll(rec.Folders.Secrets), s.sys.Disk.RemoveAll(rec.Folders.Scratch)) == nil {
+				ended = append(ended, rec)
 			}
 		}
+	}
+	for i, rec := range ended {
+		// Nor must one bring back a secret whose record is gone.
+		if dir := filepath.Dir(rec.Folders.Secrets); i == 0 || dir != filepath.Dir(ended[i-1].Folders.Secrets) {
+			_ = disk.Sync(s.sys.Disk, dir)
+		}
+		_ = s.ledger.Forget(rec.Claim.Token, rec.Claim.Process.PID)
 	}
 	return more
 }

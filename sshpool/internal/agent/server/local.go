@@ -25,8 +25,13 @@ func NewLocal(sys *system.System, site wire.Site, sweeps *spool.Spool) (Local, e
 	return Local{s}, err
 }
 
-// Glance reads the ledger without its lock, so it is a guess.
-func (l Local) Glance() admit.Host { return l.s.machine.Host(l.s.ledger.Read()) }
+// Glance reads the ledger without its lock, so it is a guess. It is for one goroutine at a time.
+func (l Local) Glance() admit.Host {
+	view := l.s.ledger.Read()
+	// Reading the records of the attempts would cost a sweep of short jobs much, and tell nothing.
+	l.s.addCommands(view.Claims, func(n *record.Node) bool { return n.Attempt == nil })
+	return l.s.machine.Host(view)
+}
 
 // Reserve is [wire.Reserve].
 func (l Local) Reserve(ctx context.Context, args wire.ReserveArgs) (granted bool, err error) {

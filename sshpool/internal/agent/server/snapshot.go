@@ -61,7 +61,7 @@ func (s *server) snapshot(ctx context.Context) wire.Snapshot {
 	if unwritable != "" {
 		view.Claims = s.corrected(ctx, view.Claims)
 	}
-	s.addCommands(view.Claims)
+	s.addCommands(view.Claims, func(*record.Node) bool { return true })
 
 	shot := wire.Snapshot{
 		Seq:        seq,
@@ -93,11 +93,11 @@ func (s *server) list(ctx context.Context) (view ledger.View) {
 	return view
 }
 
-func (s *server) addCommands(claims []record.Node) {
+func (s *server) addCommands(claims []record.Node, wanted func(*record.Node) bool) {
 	live := map[string]command{}
 	for i := range claims {
 		node := &claims[i]
-		if !node.Mine || !node.Committed() {
+		if !node.Mine || !node.Committed() || !wanted(node) {
 			continue
 		}
 		known, ok := s.snapshots.commands[node.Token]

@@ -152,7 +152,8 @@ func (n *node) cleanUpOrphans(ctx context.Context) error {
 	if rec.Kept != nil {
 		// The supervisor of a job's node records its end in the spool first.
 		if final, err := n.ledger.RecordAt(rec.Kept.End, token); err == nil {
-			return errors.Join(n.ledger.PutRecord(final), n.ledger.ReleaseOfBoot(rec.Boot, token))
+			private := errors.Join(n.sys.Disk.RemoveAll(final.Folders.Secrets), n.sys.Disk.RemoveAll(final.Folders.Scratch))
+			return errors.Join(private, n.ledger.PutRecord(final), n.ledger.ReleaseOfBoot(rec.Boot, token))
 		}
 	}
 	// After a reboot, the old pids and the old tree id prove nothing.
