@@ -39,6 +39,7 @@ func TestTheReadmesMakeTargetsExistAndItsStatusIsTheDemos(t *testing.T) {
 	claimed := strings.NewReplacer(" ", "", "─", "", "■", "", "·", "").Replace
 	ownUse := regexp.MustCompile(`(?m)[\d.]+ +\d+% +\d+%$`)
 	assert.Contains(t, claimed(ownUse.ReplaceAllString(string(demoOutput), "")), claimed(ownUse.ReplaceAllString(readmeBlock(t, "$ pool status"), "")))
+	assert.Regexp(t, `(?s)\$ pool submit .*\$ pool jobs\n.* 24/24\n.*trial 17 ran on gpu0`, string(demoOutput))
 }
 
 func TestTheReadmesLinesWorkOnARealLab(t *testing.T) {
