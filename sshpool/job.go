@@ -66,8 +66,8 @@ type Sweep struct {
 	Worker    string            `json:"worker"`
 	Tags      map[string]string `json:"tags"`
 	Submitted time.Time         `json:"submitted"`
-	// Ended is when its last job did, by that host's clock. It is nil while any waits or runs, or is
-	// unknown and has not been stopped.
+	// Ended is when its last job did, or a later stop was noted, by that host's clock. It is nil while
+	// any job waits or runs, or is unknown and has not been stopped.
 	Ended *time.Time `json:"ended"`
 	// Request is what each node asks for, and Nodes how many of those a job is.
 	Request elastic.NodeRequest `json:"request"`

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pool/pool/sshpool/internal/agent/admit"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
@@ -184,6 +185,8 @@ func (w *Watch) whyWaiting(lab *Lab, s *Sweep, part *Part) string {
 	reason := order.demand.Reason(&here)
 	if order.demand.Open(&here) && order.demand.Fill(&here, here.Room.Clone(), 1) > 0 {
 		reason = "in line"
+	} else if order.demand.Fill(&here, host.Snapshot.AtBest(), 1) == 0 && order.demand.Fill(&here, admit.Empty(host.Snapshot.Capacity), 1) > 0 {
+		reason += "; it needs the room of your balancer, so stop that"
 	}
 	return host.Name() + ": " + reason
 }

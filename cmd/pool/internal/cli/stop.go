@@ -64,8 +64,10 @@ func (a *app) stopSelected(ctx context.Context, pool *sshpool.Pool, options sshp
 	var jobsErr error
 	var cancelling sync.WaitGroup
 	cancelling.Go(func() {
-		for _, sweep := range selector.sweeps(ctx, pool) {
-			if sweep.Ended == nil {
+		sweeps, partial := selector.sweeps(ctx, pool)
+		for _, sweep := range sweeps {
+			// Unknown jobs may run on a silent host. If all hosts answer, they are on one that -H leaves alone.
+			if going(sweep) || (partial && sweep.Ended == nil) {
 				cancelled = append(cancelled, sweep.ID)
 			}
 		}

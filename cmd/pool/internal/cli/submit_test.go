@@ -4,12 +4,10 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
 )
 
@@ -151,40 +149,6 @@ func TestAQueuedStartPointsToSubmitOnlyWhereThatIsBetter(t *testing.T) {
 	assert.Empty(t, queue("2", "true"))
 	assert.Contains(t, queue("2", "echo $POOL_PEERS"), "queued nodes are no gang")
 	assert.Contains(t, queue("10", "true"), "pool submit --array 0-9")
-}
-
-func TestSelectorsTakeTheSweepsThatEndedAfterTheCurrentWorkBegan(t *testing.T) {
-	const going = 0
-	hour := func(n int) *time.Time {
-		if n == going {
-			return nil
-		}
-		return new(time.Unix(int64(n)*3600, 0))
-	}
-	sweep := func(id sshpool.JobID, from, to int) sshpool.Sweep {
-		return sshpool.Sweep{ID: id, Submitted: *hour(from), Ended: hour(to)}
-	}
-	node := func(from, to int) []elastic.Node { return []elastic.Node{{Started: *hour(from), Ended: hour(to)}} }
-	picks := func(nodes []elastic.Node, since time.Time, sweeps ...sshpool.Sweep) (text string) {
-		current, earlier, superseded := currentSweeps(sweeps, nodes, since)
-		assert.Len(t, sweeps, len(current)+len(earlier))
-		for _, s := range current {
-			text += string(s.ID)
-		}
-		if len(nodes) > 0 && !superseded {
-			text += "+node"
-		}
-		return text
-	}
-	var never time.Time
-	a, b := sweep("a", 2, 3), sweep("b", 6, 8)
-	assert.Equal(t, "b", picks(node(4, 5), never, a, b), "the latest")
-	assert.Equal(t, "+node", picks(node(9, 10), never, a, b))
-	assert.Equal(t, "b+node", picks(node(7, going), never, a, b), "it ended while a node, such as its balancer, ran")
-	assert.Equal(t, "bc", picks(nil, never, a, b, sweep("c", 7, going)), "it ended after another had begun")
-	assert.Equal(t, "rb", picks(nil, never, sweep("r", 1, 9), a, b), "it was retried")
-	assert.Equal(t, "ab+node", picks(node(4, 5), *hour(1), a, b))
-	assert.Equal(t, "+node", picks(node(4, 5), never))
 }
 
 func TestAWaitSaysWhichSweepsItLeftOutAndOutlastsAClean(t *testing.T) {

@@ -30,7 +30,7 @@ type waitResult struct {
 type tally struct {
 	Nodes  int `json:"nodes"`
 	Failed int `json:"failed"`
-	// A sweep has failed unless all of its jobs are done.
+	// A sweep has failed if any of its jobs has, or was cancelled.
 	Sweeps       int `json:"sweeps,omitempty"`
 	FailedSweeps int `json:"failed_sweeps,omitempty"`
 }
@@ -136,23 +136,20 @@ func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, args []string) err
 func (w *waiter) pick(ctx context.Context, pool *sshpool.Pool) (ids []elastic.NodeID, jobs []sshpool.JobID, leftOut tally, err error) {
 	var sweeps []sshpool.Sweep
 	var looking sync.WaitGroup
-	looking.Go(func() { sweeps = w.selector.sweeps(ctx, pool) })
-	current, earlier, err := pool.CurrentWork(ctx, w.selector.filter)
+	looking.Go(func() { sweeps, _ = w.selector.sweeps(ctx, pool) })
+	nodes, earlierNodes, err := pool.CurrentWork(ctx, w.selector.filter)
 	looking.Wait()
-	sweeps, earlierSweeps, superseded := currentSweeps(sweeps, current, w.selector.filter.Since)
-	if superseded {
-		current, earlier = nil, append(earlier, current...)
-	}
-	leftOut = tallyOf(earlier)
+	current, earlier := currentWork(nodes, earlierNodes, sweeps, w.selector.filter.Since)
+	leftOut = tallyOf(earlier.nodes)
 	if leftOut.Nodes > 0 {
 		w.console.Say("left out %s, of which %d failed; --since counts earlier ones", render.Count(leftOut.Nodes, "earlier node"), leftOut.Failed)
 	}
-	for _, sweep := range sweeps {
+	for _, sweep := range current.sweeps {
 		jobs = append(jobs, sweep.ID)
 	}
-	for _, sweep := range earlierSweeps {
+	for _, sweep := range earlier.sweeps {
 		leftOut.Sweeps++
-		if !allDone(sweep) {
+		if sweep.Counts[sshpool.JobFailed]+sweep.Counts[sshpool.JobCancelled] > 0 {
 			leftOut.FailedSweeps++
 		}
 	}
@@ -161,13 +158,13 @@ func (w *waiter) pick(ctx context.Context, pool *sshpool.Pool) (ids []elastic.No
 	}
 	// Most likely the name is misspelt or the time is wrong, which must not pass for a sweep that went well.
 	switch {
-	case len(current)+len(jobs) > 0 || err != nil:
+	case len(current.nodes)+len(jobs) > 0 || err != nil:
 	case !w.selector.filter.Since.IsZero():
 		err = fmt.Errorf("no node of owner %s matches that is live or has ended since then", pool.Owner())
 	case w.selector.narrows():
 		err = fmt.Errorf("no node of owner %s matches, live or ended", pool.Owner())
 	}
-	for _, node := range current {
+	for _, node := range current.nodes {
 		ids = append(ids, node.ID)
 	}
 	return ids, jobs, leftOut, err

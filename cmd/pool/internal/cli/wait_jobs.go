@@ -4,54 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pool/pool/cmd/pool/internal/render"
-	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
 )
 
 // mostEndings is how many jobs that are not done a wait lists.
 const mostEndings = 20
-
-// currentSweeps parts sweeps as [sshpool.Pool.CurrentWork] does nodes, and is given the nodes that are current by
-// that. The current work is what is still going, or else the latest, and any sweep that ended after that began.
-// Superseded is set if the nodes had all ended by then.
-func currentSweeps(sweeps []sshpool.Sweep, nodes []elastic.Node, since time.Time) (current, earlier []sshpool.Sweep, superseded bool) {
-	began := since
-	goesBackTo := func(moment time.Time) {
-		if began.IsZero() || moment.Before(began) {
-			began = moment
-		}
-	}
-	for _, sweep := range sweeps {
-		if sweep.Ended == nil {
-			goesBackTo(sweep.Submitted)
-		}
-	}
-	// With nothing going, a node that is live, or ended after the latest submit, is later than that.
-	mark := began
-	if mark.IsZero() && len(sweeps) > 0 {
-		mark = sweeps[len(sweeps)-1].Submitted
-	}
-	superseded = len(sweeps) > 0 && !slices.ContainsFunc(nodes, func(n elastic.Node) bool { return n.Ended == nil || n.Ended.After(mark) })
-	if superseded {
-		goesBackTo(mark)
-		nodes = nil
-	}
-	for _, node := range nodes {
-		goesBackTo(node.Started)
-	}
-	for _, sweep := range sweeps {
-		if sweep.Ended == nil || sweep.Ended.After(began) || !sweep.Submitted.Before(began) {
-			current = append(current, sweep)
-		} else {
-			earlier = append(earlier, sweep)
-		}
-	}
-	return current, earlier, superseded
-}
 
 func allDone(sweep sshpool.Sweep) bool {
 	return sweep.Counts[sshpool.JobDone] == render.JobTotal(sweep.Counts)

@@ -77,7 +77,7 @@ func (a Asker) preempts(node record.Node) bool {
 // The room of its victims is the asker's alone, so a queue never makes it need more of them.
 func (h Host) Available(asker Asker) *Room {
 	room := h.unclaimed()
-	kept := room.keepForQueue(h.Claims, asker)
+	kept := room.keepForQueue(h.line(asker), asker)
 	if len(asker.Victims) == 0 {
 		return room
 	}

@@ -15,6 +15,21 @@ type share struct {
 	tenant record.Tenant
 }
 
+// line is the claims whose queued ones keep room from an asker. For a job it ends before the first that needs
+// the room of the account's balancer: that one waits for the job, and so do all behind it.
+func (h Host) line(asker Asker) []record.Node {
+	if asker.Place == "" || !slices.ContainsFunc(h.Claims, func(n record.Node) bool { return n.Balances() }) {
+		return h.Claims
+	}
+	best := h.AtBest()
+	for i := range h.Claims {
+		if node := &h.Claims[i]; node.Phase == record.Queued && !best.Fits(node.Want, node.Tenant()) {
+			return h.Claims[:i]
+		}
+	}
+	return h.Claims
+}
+
 // keepForQueue takes from the room what the queued nodes are about to take, in their order. The first
 // that does not fit keeps as much of its request as is free, so that smaller ones cannot starve it.
 func (r *Room) keepForQueue(claims []record.Node, asker Asker) (kept []share) {

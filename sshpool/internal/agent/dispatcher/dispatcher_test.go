@@ -287,15 +287,34 @@ func TestAPowerCutBringsBackNoSecretOfAnAttemptThatHasEnded(t *testing.T) {
 	}
 }
 
+// leave starts a node that outlasts its master, and runs for an hour.
+func (h *host) leave(cpus int, shape launch.Shape, command ...string) {
+	h.lab.Programs[command[0]] = func(p *fakehost.Process) int { p.Sleep(time.Hour); return 0 }
+	h.visit(func(m *fleettest.Master) {
+		w := fleettest.Worker(command...)
+		w.Lease, w.Request.CPU = deploy.NoLease, cpus
+		m.Start(w, shape)
+	})
+}
+
+func TestJobsPassAQueuedNodeOnlyIfThatWaitsForTheirBalancer(t *testing.T) {
+	for program, want := range map[string]string{"./pool": "dd", "./pool_linux_amd64": "dd", "./pooling.sh": "ww"} {
+		onHost(t, 3, func(t *testing.T, h *host) {
+			h.leave(1, launch.Single{}, program, "balance")
+			h.leave(3, launch.Queue{Nodes: 1}, "./whole")
+			h.leave(1, launch.Queue{Nodes: 1}, "./behind")
+			id := h.submit(minutes("w", 2, 2))
+			time.Sleep(10 * time.Minute)
+			assert.Equal(t, want, h.states(id), program)
+		})
+	}
+}
+
 func TestAJobThatWaitsForABalancerKeepsNoRoomFromOthers(t *testing.T) {
 	onHost(t, 2, func(t *testing.T, h *host) {
-		h.lab.Programs["./pool"] = func(p *fakehost.Process) int { p.Sleep(time.Hour); return 0 }
-		h.visit(func(m *fleettest.Master) {
-			w := fleettest.Worker("./pool", "balance")
-			w.Lease = deploy.NoLease
-			m.Start(w, launch.Single{})
-		})
-		h.submit(minutes("whole", 1, 2))
+		h.leave(1, launch.Single{}, "./pool", "balance")
+		whole := h.submit(minutes("whole", 1, 2))
+		h.visit(func(m *fleettest.Master) { assert.Contains(t, m.Jobs(whole)[0].Reason, "your balancer") })
 		time.Sleep(time.Second)
 		small := h.submit(minutes("small", 1, 1))
 		time.Sleep(time.Second)

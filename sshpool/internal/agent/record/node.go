@@ -92,7 +92,12 @@ func HasTags(some, wanted map[string]string) bool {
 // Balances reports whether the node is the account's own, and runs pool balance. It stays until the account's
 // jobs have run, so room that one of those gathered around it would be kept from everyone for ever.
 func (n *Node) Balances() bool {
-	return n.Mine && len(n.Command) > 1 && strings.HasPrefix(path.Base(n.Command[0]), "pool") && slices.Contains(n.Command[1:], "balance")
+	if !n.Mine || len(n.Command) < 2 || !slices.Contains(n.Command[1:], "balance") {
+		return false
+	}
+	// A build for another machine is often named for its platform.
+	name, _, _ := strings.Cut(strings.ReplaceAll(path.Base(n.Command[0]), "_", "-"), "-")
+	return name == "pool"
 }
 
 // Tenant is who may share a card: one owner on one account.

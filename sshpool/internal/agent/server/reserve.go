@@ -109,6 +109,9 @@ func (s *server) grant(view ledger.View, args wire.ReserveArgs) (reply wire.Star
 		Tenant: record.Tenant{UID: s.sys.UID, Owner: first.Owner},
 		Count:  len(args.Claims),
 	}
+	if args.Place != "" {
+		s.revealBalancers(view.Claims, args.Place)
+	}
 	grants, refusal := s.machine.Host(view).Reserve(request, s.machine)
 	if refusal != "" {
 		return wire.StartReply{Refusal: refusal}, nil
@@ -131,4 +134,19 @@ func (s *server) grant(view ledger.View, args wire.ReserveArgs) (reply wire.Star
 		reply.Nodes = append(reply.Nodes, record.Node{Claim: claim, UID: s.sys.UID, Mine: true})
 	}
 	return reply, nil
+}
+
+// revealBalancers adds the commands by which a balancer is known, if others than a sweep stand in line.
+// It cannot use those of the snapshots, whose mutex is taken before the ledger's lock.
+func (s *server) revealBalancers(claims []record.Node, sweep string) {
+	if !slices.ContainsFunc(claims, func(n record.Node) bool { return n.Phase == record.Queued && n.Batch != sweep }) {
+		return
+	}
+	for i := range claims {
+		if node := &claims[i]; node.Mine && node.Phase != record.Queued && node.Attempt == nil {
+			if rec, err := s.ledger.Record(node.Token); err == nil {
+				node.Command = rec.Command
+			}
+		}
+	}
 }
