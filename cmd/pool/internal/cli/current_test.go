@@ -74,3 +74,11 @@ func TestSelectorsLeaveAloneAnOldSweepThatIsPartlyOutOfSight(t *testing.T) {
 	assert.Contains(t, said, "left out 1 earlier sweep, of which 0 failed")
 	assert.Contains(t, said, "no answer from b")
 }
+
+func TestAStopOfAllCancelsTheWholeOfASweepThatRunsInSight(t *testing.T) {
+	l := newLab(t)
+	id := l.submit("--array", "0-1", "--cpu", "4", "--", "sleep", "600")
+	require.Eventually(t, func() bool { return len(l.liveIDs()) == 2 }, deadline, poll)
+	assert.Contains(t, l.fails(exitFailed, "-H", "a", "stop", "--all"), "may run on until balancing reaches their host")
+	assert.Contains(t, l.fails(exitFailed, "wait", id), "2 cancelled")
+}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
 
+	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/internal/parse"
 	"github.com/pool/pool/sshpool"
 )
@@ -60,7 +62,7 @@ func stopByID(ctx context.Context, pool *sshpool.Pool, options sshpool.StopOptio
 // stopSelected cancels sweeps at the same time as it stops nodes. A job that gets the room of a
 // node in between is stopped with its sweep.
 func (a *app) stopSelected(ctx context.Context, pool *sshpool.Pool, options sshpool.StopOptions, selector *selector) error {
-	var cancelled []sshpool.JobID
+	var cancelled, inDoubt []sshpool.JobID
 	var jobsErr error
 	var cancelling sync.WaitGroup
 	cancelling.Go(func() {
@@ -69,6 +71,8 @@ func (a *app) stopSelected(ctx context.Context, pool *sshpool.Pool, options sshp
 			// Unknown jobs may run on a silent host. If all hosts answer, they are on one that -H leaves alone.
 			if going(sweep) || (partial && sweep.Ended == nil) {
 				cancelled = append(cancelled, sweep.ID)
+			} else if sweep.Ended == nil {
+				inDoubt = append(inDoubt, sweep.ID)
 			}
 		}
 		if len(cancelled) > 0 {
@@ -77,6 +81,13 @@ func (a *app) stopSelected(ctx context.Context, pool *sshpool.Pool, options sshp
 	})
 	nodes, err := pool.StopAll(ctx, options, selector.filter)
 	cancelling.Wait()
+	// A sweep was going too if its last attempts in sight were stopped before it was listed.
+	late := slices.DeleteFunc(inDoubt, func(sweep sshpool.JobID) bool {
+		return !slices.ContainsFunc(nodes, func(n elastic.Node) bool { return strings.HasPrefix(n.Job, string(sweep)+"/") })
+	})
+	if len(late) > 0 {
+		cancelled, jobsErr = append(cancelled, late...), errors.Join(jobsErr, pool.StopJobs(ctx, options, late...))
+	}
 	if len(cancelled) == 1 && jobsErr == nil {
 		a.console.Say("stopped sweep %s", cancelled[0])
 	} else if len(cancelled) > 1 && jobsErr == nil {
