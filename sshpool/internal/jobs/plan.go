@@ -176,6 +176,23 @@ func ownPlace(n record.Node) bool { return n.Mine && n.IsPlace() && n.Size <= 1 
 
 func ownJob(n record.Node) bool { return ownPlace(n) || (n.Mine && n.Attempt != nil) }
 
+// freeRoom is what the jobs that wait on the host could take now. A report that an attempt runs comes
+// a moment before the snapshot with its claim, so the room of those that are not shown yet is taken too.
+func (h *Host) freeRoom(s *Sweep, demand *placement.Demand) *admit.Room {
+	here := h.placement(s, demand, ownPlace)
+	if h.Snapshot == nil {
+		return here.Room
+	}
+	for _, holding := range h.spool.Holdings {
+		unshown := fleet.Where(holding.Outline, func(r record.Run) bool {
+			return r.State == record.Running && len(r.Nodes) == 1 && h.claim(r.Nodes[0].Token) == nil
+		})
+		each := placement.Demand{Want: holding.Sweep.Want, Owner: holding.Sweep.Owner}
+		each.Fill(&here, here.Room, len(unshown))
+	}
+	return here.Room
+}
+
 // seat counts how many jobs of a demand the host takes, given the room that is free for them.
 func (h *Host) seat(s *Sweep, demand *placement.Demand, free *admit.Room) seat {
 	here := h.placement(s, demand, ownJob)
@@ -193,7 +210,7 @@ func (p *planner) deal(s *Sweep, demand *placement.Demand) {
 	seats := make([]seat, len(p.lab.Hosts))
 	for i, host := range p.lab.Hosts {
 		if p.free[host] == nil {
-			p.free[host] = host.placement(s, demand, ownPlace).Room
+			p.free[host] = host.freeRoom(s, demand)
 		}
 		seats[i] = host.seat(s, demand, p.free[host])
 		seats[i].waiting = s.waitingOn(s.on(host))

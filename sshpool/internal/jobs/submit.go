@@ -165,7 +165,7 @@ func bestHost(lab *Lab, hosts []placement.Host, sweep *record.Sweep, demand *pla
 		if host.Snapshot == nil || failed[host.Host] != nil || !demand.Candidate(host.Entry) {
 			continue
 		}
-		s := host.seat(nil, demand, host.placement(nil, demand, ownPlace).Room)
+		s := host.seat(nil, demand, host.freeRoom(nil, demand))
 		for _, other := range lab.Sweeps {
 			if !other.Gang() && !other.blocked() {
 				s.waiting += other.waitingOn(other.on(host))
