@@ -113,6 +113,8 @@ type process struct {
 	*exec.Cmd
 	t              *testing.T
 	stdout, stderr transcript
+	// wait may be called twice at once: a condition of Eventually outlives the test that gave up on it.
+	wait func()
 }
 
 func (d *desk) command(args ...string) *process {
@@ -123,9 +125,10 @@ func (d *desk) command(args ...string) *process {
 	p := &process{Cmd: exec.CommandContext(ctx, self, args...), t: d.t}
 	p.Dir, p.Env, p.Stdout, p.Stderr = d.dir, d.env, &p.stdout, &p.stderr
 	p.SysProcAttr, p.WaitDelay = &syscall.SysProcAttr{Setsid: true}, 10*time.Second
+	p.wait = sync.OnceFunc(func() { _ = p.Wait() }) // The exit code tells.
 	d.t.Cleanup(func() {
 		cancel()
-		_ = p.Wait() // Most tests have waited already.
+		p.wait()
 	})
 	return p
 }
@@ -161,7 +164,7 @@ func (p *process) signal(sig os.Signal) {
 
 func (p *process) exits(code int) *process {
 	p.t.Helper()
-	_ = p.Wait() // The code tells.
+	p.wait()
 	require.Equal(p.t, code, p.ProcessState.ExitCode(), "pool %q\nstdout: %s\nstderr: %s", p.Args[1:], &p.stdout, &p.stderr)
 	return p
 }
