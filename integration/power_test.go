@@ -35,7 +35,11 @@ func cuttableLab(t *testing.T) *lab {
 
 // cutPower boots the host from what its disk holds at this instant. The nodes' processes die.
 func (l *lab) cutPower(live ...elastic.Node) {
+	// A copy that the kernel wrote to as it was made is no instant's, and may be a corrupt ext4.
 	disk := l.read("state.img")
+	for before := ""; disk != before; {
+		before, disk = disk, l.read("state.img")
+	}
 	l.host("a").Stop()
 	for _, node := range live {
 		for _, pid := range []int{node.PID, node.WorkerPID} {

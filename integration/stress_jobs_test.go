@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -139,8 +140,12 @@ func (s *jobStress) fault(random *rand.Rand) {
 	case kind == "cut":
 		h.proxy.CutAfter(sshdlab.Direction(n%2), n/2%12000)
 	case s.cuttable && n%2 == 0:
+		// The disk is kept open, or the last process to die would unmount it, and so sync it.
+		disk, err := os.Open(s.host("a").Root() + s.path("state"))
+		require.NoError(s.t, err)
 		s.killAllOn("a")
 		s.cutPower()
+		require.NoError(s.t, disk.Close())
 	default:
 		return
 	}
@@ -184,7 +189,9 @@ func (s *jobStress) killAllOn(host string) {
 func (s *jobStress) check() {
 	s.set(s.ssh, "timeout", "10s")
 	pool := s.direct()
-	require.NoError(s.t, pool.Balance(s.t.Context(), nil))
+	backlog, cancel := context.WithTimeout(s.t.Context(), 10*patience)
+	defer cancel()
+	require.NoError(s.t, pool.Balance(backlog, nil))
 	sweeps, err := pool.Sweeps(s.ctx())
 	require.NoError(s.t, err)
 	finished := map[string]bool{}

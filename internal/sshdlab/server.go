@@ -117,6 +117,9 @@ func (s *Server) Log() string {
 	return string(text)
 }
 
+// Root is where the running server's files are seen with the mounts of its namespace.
+func (s *Server) Root() string { return "/proc/" + strconv.Itoa(s.process.cmd.Process.Pid) + "/root" }
+
 // Stop kills the server and drops its connections. What its sessions started lives on.
 func (s *Server) Stop() {
 	if s.process != nil {
