@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -30,8 +31,8 @@ func (s *Spool) Install(ctx context.Context, args wire.InstallArgs, dataDir stri
 	if h, err := s.Holding(id); !wire.HasCode(err, wire.NoSweep) {
 		return h, errors.Join(err, disk.Sync(s.fsys, s.Dir))
 	}
-	if disk.Exists(s.fsys, s.retiredPath(id)) {
-		return nil, fmt.Errorf("sweep %s has been cleaned", id)
+	if err := s.checkNotRetired(id); err != nil {
+		return nil, err
 	}
 	if !record.ValidSweepID(id) || args.Sweep.Size > record.MaxJobs || args.Sweep.Size != len(args.List.Indexes) {
 		return nil, errors.New("the sweep makes no sense")
@@ -49,8 +50,7 @@ func (s *Spool) Install(ctx context.Context, args wire.InstallArgs, dataDir stri
 	draft.dir = filepath.Join(s.Dir, limboPrefix+holding)
 	err := draft.write(ctx, args, cache)
 	if err == nil {
-		// This fails if another agent has installed the sweep meanwhile.
-		err = s.fsys.Rename(draft.dir, filepath.Join(s.Dir, id))
+		err = s.publish(draft)
 	}
 	if err != nil {
 		_ = s.removeLimbo(draft.dir)
@@ -62,6 +62,28 @@ func (s *Spool) Install(ctx context.Context, args wire.InstallArgs, dataDir stri
 		return nil, err
 	}
 	return s.Holding(id)
+}
+
+func (s *Spool) checkNotRetired(id string) error {
+	if disk.Exists(s.fsys, s.retiredPath(id)) {
+		return fmt.Errorf("sweep %s has been cleaned", id)
+	}
+	return nil
+}
+
+// publish fails if another agent has installed the sweep meanwhile, even if it has been cleaned since.
+// The lock keeps other installs out, and a removal leaves its note before it takes the folder.
+func (s *Spool) publish(draft *Holding) error {
+	dir := filepath.Join(s.Dir, draft.Sweep.ID)
+	return s.ledger.Locked(ledger.LockWait, func() error {
+		if disk.Exists(s.fsys, filepath.Join(dir, headFile)) {
+			return fs.ErrExist
+		}
+		if err := s.checkNotRetired(draft.Sweep.ID); err != nil {
+			return err
+		}
+		return s.fsys.Rename(draft.dir, dir)
+	})
 }
 
 // write begins with the head, which leads to the rest if this process is killed.

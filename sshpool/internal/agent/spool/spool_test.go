@@ -235,6 +235,43 @@ func TestOnlyAnEndedSweepIsRetiredAndItNeverComesBack(t *testing.T) {
 	})
 }
 
+func TestAnInstallThatIsHeldUpAnywhereBringsNoRetiredSweepBack(t *testing.T) {
+	fakehost.Run(t, func(t *testing.T, lab *fakehost.Lab) {
+		for calls, heldUp := 1, true; heldUp; calls++ {
+			host := lab.Add(strings.Repeat("a", calls))
+			late, retired := open(host, "ann"), false
+			paused, ended := make(chan *fakehost.Process, 1), make(chan struct{})
+			host.Trap(calls, func(p *fakehost.Process) {
+				p.Signal(syscall.SIGSTOP)
+				paused <- p
+			})
+			go func() {
+				defer close(ended)
+				_, _ = late.install(t, 1) // Its master has given up on it.
+			}()
+			select {
+			case <-ended:
+				host.Trap(0, nil)
+				heldUp = false
+			case p := <-paused:
+				repeat := open(host, "ann")
+				if h, err := repeat.install(t, 1); err == nil {
+					_, err = h.Edit(cancel(0))
+					retired = err == nil && repeat.Retire(h) == nil
+				}
+				p.Signal(syscall.SIGCONT)
+				<-ended
+			}
+			if retired {
+				require.Nil(t, open(host, "ann").counts(t), "after %d calls", calls)
+				require.False(t, holds(host, "hush"), "after %d calls", calls)
+			} else {
+				require.NotNil(t, open(host, "ann").counts(t), "after %d calls", calls)
+			}
+		}
+	})
+}
+
 func TestASweepOfALaterFormatIsLeftAlone(t *testing.T) {
 	withSweep(t, 1, func(t *testing.T, host *fakehost.Host, _ *spool.Holding) {
 		p, head := open(host, "ann"), filepath.Join(filepath.Dir(journal), "sweep.json")
