@@ -287,8 +287,21 @@ func (w *world) checkJobs(m *master, s *sweep, list func() (sshpool.JobList, err
 	if err != nil {
 		return err
 	}
-	if len(told.Jobs) != len(s.submit.Indexes) {
-		w.breach(noJobLost, "%s is told of %d jobs of %s", m.name, len(told.Jobs), s.id)
+	counted, succeeded := 0, 0
+	for _, n := range told.Sweeps[0].Counts {
+		counted += n
+	}
+	for _, index := range s.submit.Indexes {
+		if w.succeeded(s, index) {
+			succeeded++
+		}
+	}
+	// Of a sweep that is cleaned during a wait, only the counts are left.
+	if size := len(s.submit.Indexes); counted != size || (len(told.Jobs) != size && (len(told.Jobs) > 0 || !mayBeCleaned)) {
+		w.breach(noJobLost, "%s is told of %d jobs of %s, which counts %d", m.name, len(told.Jobs), s.id, counted)
+	}
+	if done := told.Sweeps[0].Counts[sshpool.JobDone]; done > succeeded {
+		w.breach(neverSilentlyLess, "%d jobs of %s are said to be done, and %d have succeeded", done, s.id, succeeded)
 	}
 	calm := !mayBeCleaned && !slices.ContainsFunc(w.hosts, func(h *host) bool { return w.troubled(m, h, began.Add(-afterEffects)) })
 	for _, job := range told.Jobs {

@@ -77,3 +77,18 @@ func TestOnlyAMasterThatKnowsTheKeyLogsIn(t *testing.T) {
 		assert.Equal(t, []ssh.PublicKey{known}, logins)
 	})
 }
+
+func TestALinkHandsOnNoPartOfAFrame(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, to := connect(nil, nil, 0)
+		header, began := []byte{0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 2}, time.Now()
+		_, err := from.Write(header)
+		require.NoError(t, err)
+		time.AfterFunc(time.Minute, func() { _, _ = from.Write([]byte("hi")) })
+		got := make([]byte, 100)
+		n, err := (&framed{conn: to}).Read(got)
+		require.NoError(t, err)
+		assert.Equal(t, string(header)+"hi", string(got[:n]))
+		assert.Equal(t, time.Minute, time.Since(began))
+	})
+}

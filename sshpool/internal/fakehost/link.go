@@ -78,12 +78,12 @@ func (l *Link) Open(ctx context.Context, opening remote.Opening) (transport.Stre
 	l.sessions[ours] = host
 	l.logins[host]++
 	agent.run(func(p *Process) int {
-		if server.Serve(p.life, p.System(), theirs, opening.Args) != nil {
+		if server.Serve(p.life, p.System(), &framed{conn: theirs}, opening.Args) != nil {
 			return 1
 		}
 		return 0
 	})
-	return ours, nil
+	return &framed{conn: ours}, nil
 }
 
 // Logins counts the agents that this link has started on a host.
