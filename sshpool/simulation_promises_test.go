@@ -76,7 +76,11 @@ func (w *world) checkShares(h *host) {
 func (w *world) noteUnclaimed(h *host) {
 	for _, p := range h.workers() {
 		if w.suffered(h, w.began, deletedFiles) && h.orphanedWithout(p, `\.claim`) {
-			w.note(func() { h.unclaimed[folderOf(p)] = true })
+			noRecord := h.orphanedWithout(p, `/record\.json`)
+			w.note(func() {
+				h.unclaimed[folderOf(p)] = true
+				h.untraceable[folderOf(p)] = h.untraceable[folderOf(p)] || noRecord
+			})
 		}
 	}
 }
@@ -94,7 +98,11 @@ func (h *host) orphanedWithout(p *fakehost.Process, pattern string) bool {
 // killUntraceable ends by hand what the stated limit of "nothing forgotten" leaves to run.
 func (w *world) killUntraceable() {
 	for _, p := range w.workers() {
-		if h := w.host(p.Host.Name); w.suffered(h, w.began, deletedFiles) && h.orphanedWithout(p, `(\.claim|/record\.json)`) {
+		h := w.host(p.Host.Name)
+		w.noteUnclaimed(h)
+		var untraceable bool
+		w.note(func() { untraceable = h.untraceable[folderOf(p)] })
+		if untraceable {
 			w.count("orphans with no file left")
 			p.Signal(syscall.SIGKILL)
 		}

@@ -79,6 +79,8 @@ type host struct {
 	marks map[string]*mark
 	// unclaimed has the folders of the nodes that have been without both claim and supervisor.
 	unclaimed map[string]bool
+	// untraceable has those that have been without a record too. One that is made up later has no mark to find them by.
+	untraceable map[string]bool
 	// leaseWasSound says, by folder, that nothing could explain a lost lease when a node got its first signal.
 	leaseWasSound map[string]bool
 	// preemptedAt is when each account last chose a victim.
@@ -155,7 +157,8 @@ func newWorld(t *testing.T, lab *fakehost.Lab, random *rand.Rand) *world {
 	for _, name := range []string{"a", "b", "c"}[:1+random.IntN(3)] {
 		h := &host{
 			Host: lab.Add(name), had: map[string]time.Time{}, marks: map[string]*mark{"ann": {}, "bob": {}},
-			unclaimed: map[string]bool{}, leaseWasSound: map[string]bool{}, preemptedAt: map[string]time.Time{},
+			unclaimed: map[string]bool{}, untraceable: map[string]bool{},
+			leaseWasSound: map[string]bool{}, preemptedAt: map[string]time.Time{},
 		}
 		h.addBystanders()
 		w.hosts = append(w.hosts, h)
