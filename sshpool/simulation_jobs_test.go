@@ -287,21 +287,17 @@ func (w *world) checkJobs(m *master, s *sweep, list func() (sshpool.JobList, err
 	if err != nil {
 		return err
 	}
-	counted, succeeded := 0, 0
+	counted := 0
 	for _, n := range told.Sweeps[0].Counts {
 		counted += n
 	}
-	for _, index := range s.submit.Indexes {
-		if w.succeeded(s, index) {
-			succeeded++
-		}
-	}
+	succeeded := slices.DeleteFunc(slices.Clone(s.submit.Indexes), func(index int) bool { return !w.succeeded(s, index) })
 	// Of a sweep that is cleaned during a wait, only the counts are left.
 	if size := len(s.submit.Indexes); counted != size || (len(told.Jobs) != size && (len(told.Jobs) > 0 || !mayBeCleaned)) {
 		w.breach(noJobLost, "%s is told of %d jobs of %s, which counts %d", m.name, len(told.Jobs), s.id, counted)
 	}
-	if done := told.Sweeps[0].Counts[sshpool.JobDone]; done > succeeded {
-		w.breach(neverSilentlyLess, "%d jobs of %s are said to be done, and %d have succeeded", done, s.id, succeeded)
+	if done := told.Sweeps[0].Counts[sshpool.JobDone]; done > len(succeeded) {
+		w.breach(neverSilentlyLess, "%d jobs of %s are said to be done, and %d have succeeded", done, s.id, len(succeeded))
 	}
 	calm := !mayBeCleaned && !slices.ContainsFunc(w.hosts, func(h *host) bool { return w.troubled(m, h, began.Add(-afterEffects)) })
 	for _, job := range told.Jobs {
@@ -311,7 +307,7 @@ func (w *world) checkJobs(m *master, s *sweep, list func() (sshpool.JobList, err
 			s.done[job.Index] = s.done[job.Index] || job.State == sshpool.JobDone
 		})
 		switch {
-		case job.State == sshpool.JobDone && !w.succeeded(s, job.Index):
+		case job.State == sshpool.JobDone && !slices.Contains(succeeded, job.Index):
 			w.breach(neverSilentlyLess, "%s is said to be done, and has never succeeded", job.ID)
 		case job.State == sshpool.JobUnknown && calm:
 			w.breach(noJobLost, "%s is unknown although all hosts are sound", job.ID)

@@ -97,14 +97,15 @@ func (h *host) orphanedWithout(p *fakehost.Process, pattern string) bool {
 
 // killUntraceable ends by hand what the stated limit of "nothing forgotten" leaves to run.
 func (w *world) killUntraceable() {
-	for _, p := range w.workers() {
-		h := w.host(p.Host.Name)
+	for _, h := range w.hosts {
 		w.noteUnclaimed(h)
-		var untraceable bool
-		w.note(func() { untraceable = h.untraceable[folderOf(p)] })
-		if untraceable {
-			w.count("orphans with no file left")
-			p.Signal(syscall.SIGKILL)
+		for _, p := range h.workers() {
+			var untraceable bool
+			w.note(func() { untraceable = h.untraceable[folderOf(p)] })
+			if untraceable {
+				w.count("orphans with no file left")
+				p.Signal(syscall.SIGKILL)
+			}
 		}
 	}
 }
