@@ -13,7 +13,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/lease"
 )
 
-// Factory supplies the nodes of one worker from a Pool, and renews their leases until the
+// Factory supplies the nodes of one worker from a Pool, and renews their leases until it or the
 // Pool is closed. It is an [elastic.Factory], an [elastic.Adopter] and an [elastic.Watcher].
 // Once another master has adopted its nodes, every method returns [elastic.ErrSuperseded].
 type Factory struct {
@@ -40,9 +40,15 @@ func (p *Pool) Factory(w deploy.Worker) *Factory {
 // are left out. A [*ConfigError] is also an [elastic.ErrUnusable] if the worker is at fault, and
 // an [elastic.ErrUnsatisfiable] if the request is.
 func (f *Factory) Create(ctx context.Context, req elastic.Request) (elastic.Node, error) {
-	if err := f.closed(); err != nil {
-		return elastic.Node{}, err
-	}
+	var node elastic.Node
+	err := f.whileOpen(ctx, func(ctx context.Context) (err error) {
+		node, err = f.create(ctx, req)
+		return err
+	})
+	return node, err
+}
+
+func (f *Factory) create(ctx context.Context, req elastic.Request) (elastic.Node, error) {
 	w, err := f.workerFor(ctx, req)
 	if err != nil {
 		return elastic.Node{}, err
@@ -65,24 +71,19 @@ func (f *Factory) Create(ctx context.Context, req elastic.Request) (elastic.Node
 	return node.Public(), nil
 }
 
-// closed fails once the Pool is.
-func (f *Factory) closed() error {
-	if err := f.pool.fleet.Closed(); err != nil {
-		return alsoError{err, elastic.ErrUnusable}
-	}
-	return nil
-}
-
 // Nodes lists the live nodes of this owner and worker name, but not those of [Pool.Run].
 func (f *Factory) Nodes(ctx context.Context) ([]elastic.Node, error) {
 	return f.list(ctx, f.holder.Nodes)
 }
 
-// list does not pass a closed Pool off as silent hosts, which a Scaler would wait for.
 func (f *Factory) list(ctx context.Context, from func(context.Context) ([]fleet.Node, error)) ([]elastic.Node, error) {
-	nodes, err := from(ctx)
-	if closed := f.closed(); closed != nil {
-		return nil, closed
+	var nodes []fleet.Node
+	err := f.whileOpen(ctx, func(ctx context.Context) (err error) {
+		nodes, err = from(ctx)
+		return err
+	})
+	if errors.Is(err, ErrClosed) {
+		return nil, err
 	}
 	return f.describe(ctx, nodes...), err
 }
@@ -90,6 +91,10 @@ func (f *Factory) list(ctx context.Context, from func(context.Context) ([]fleet.
 // Shutdown stops a node with its own grace. It refuses a live node that Nodes would not list.
 // An id that its host does not know, such as that of a pruned record, signals nothing and is no error.
 func (f *Factory) Shutdown(ctx context.Context, id elastic.NodeID) error {
+	return f.whileOpen(ctx, func(ctx context.Context) error { return f.shutdown(ctx, id) })
+}
+
+func (f *Factory) shutdown(ctx context.Context, id elastic.NodeID) error {
 	if err := f.holder.Err(); err != nil {
 		return err
 	}
@@ -115,8 +120,10 @@ func (f *Factory) Adopt(ctx context.Context) ([]elastic.Node, error) {
 // Watch reports events as the hosts announce them. A node that starts and ends within a
 // tenth of a second may pass unseen.
 func (f *Factory) Watch(ctx context.Context, report func(elastic.Event)) error {
-	return group.Watch(ctx, f.pool.fleet, f.holder, func(kind elastic.EventKind, node fleet.Node) {
-		report(elastic.Event{Kind: kind, Node: f.describe(ctx, node)[0]})
+	return f.whileOpen(ctx, func(ctx context.Context) error {
+		return group.Watch(ctx, f.pool.fleet, f.holder, func(kind elastic.EventKind, node fleet.Node) {
+			report(elastic.Event{Kind: kind, Node: f.describe(ctx, node)[0]})
+		})
 	})
 }
 

@@ -115,12 +115,6 @@ func (c Config) hostOptions(h Host) fleet.HostOptions {
 	}
 }
 
-// Close ends the connections and every goroutine. Nodes run on until their lease ends.
-func (p *Pool) Close() error {
-	p.fleet.Close()
-	return p.dialer.Close()
-}
-
 // Owner is the owner of the nodes that this Pool starts.
 func (p *Pool) Owner() string { return p.fleet.Owner }
 
@@ -153,8 +147,11 @@ func mistake(format string, args ...any) error {
 	return &ConfigError{Problems: []string{fmt.Sprintf(format, args...)}}
 }
 
-// hosts finds hosts by name. No names means all.
+// hosts finds hosts by name. No names means all. It fails once the Pool is closed.
 func (p *Pool) hosts(names []string) ([]*fleet.Host, error) {
+	if err := p.fleet.Closed(); err != nil {
+		return nil, err
+	}
 	if len(names) == 0 {
 		return p.fleet.Hosts, nil
 	}
@@ -196,6 +193,9 @@ func splitID(id elastic.NodeID) (host string, pid int, err error) {
 }
 
 func (p *Pool) handles(ids []elastic.NodeID) ([]fleet.Handle, error) {
+	if err := p.fleet.Closed(); err != nil {
+		return nil, err
+	}
 	handles := make([]fleet.Handle, len(ids))
 	for i, id := range ids {
 		var err error

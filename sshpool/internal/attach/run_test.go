@@ -137,7 +137,7 @@ func TestATunnelOutlastsErrorsUntilItsNodeHasEnded(t *testing.T) {
 		m := lab.NewMaster()
 		node := m.Start(counter(lab), launch.Single{})[0]
 		time.AfterFunc(time.Second, func() { m.Link.Cut(lab.Hosts[0]) })
-		attach.Tunnel(t.Context(), m.Fleet, node, "")
+		attach.Tunnel(t.Context(), m.Tasks, m.Log, node, "")
 		assert.Zero(t, lab.Workers())
 	})
 }

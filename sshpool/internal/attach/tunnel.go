@@ -14,7 +14,7 @@ import (
 
 // Tunnel is the lease.Tunnel. It takes a node's connections, across reconnects, until the node has
 // been seen to end.
-func Tunnel(ctx context.Context, f *fleet.Fleet, node fleet.Node, master string) {
+func Tunnel(ctx context.Context, tasks *remote.Tasks, log *slog.Logger, node fleet.Node, master string) {
 	retries := wait.Backoff{First: 20 * time.Millisecond, Most: time.Second}
 	for {
 		stream, called, err := remote.Converse(ctx, node.Host.Host, wire.Accept, node.Ref(), wire.Poll)
@@ -25,7 +25,7 @@ func Tunnel(ctx context.Context, f *fleet.Fleet, node fleet.Node, master string)
 			continue
 		}
 		retries.Reset()
-		if !called || !f.Tasks.Go(func(life context.Context) { carry(life, f.Log, stream, master) }) {
+		if !called || !tasks.Go(func(life context.Context) { carry(life, log, stream, master) }) {
 			wire.Abandon(stream)
 		}
 	}

@@ -23,6 +23,8 @@ const (
 // Keep adopts the group and holds it at a size, until the context ends or another master adopts it.
 // While the group is whole and no host changes, it makes no call but the renewals.
 func (g *Group) Keep(ctx context.Context, target placement.Size) error {
+	defer g.request.Holder.Resign()
+	defer g.request.Holder.Listen()()
 	if _, err := g.request.Holder.Adopt(ctx); err != nil && !isPartial(err) {
 		return err
 	}

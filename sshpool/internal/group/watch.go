@@ -25,6 +25,7 @@ type watcher struct {
 // Watch reports the events of the holder's group, until the context ends or the group is lost.
 func Watch(ctx context.Context, f *fleet.Fleet, holder *lease.Holder, report func(elastic.EventKind, fleet.Node)) error {
 	w := &watcher{holder: holder, report: report, seen: map[string]fleet.Node{}}
+	defer holder.Listen()()
 	for {
 		changed := f.Events.Changed.Next()
 		if err := holder.Err(); err != nil {

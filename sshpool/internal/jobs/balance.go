@@ -122,6 +122,9 @@ func (w *Watch) balance(ctx context.Context, within func(*Sweep) bool, over func
 	for {
 		next, began := w.nextChange(), time.Now()
 		lab := w.Lab()
+		if err := w.fleet.Closed(); err != nil {
+			return lab, err
+		}
 		b.told.hosts(ctx, lab, within)
 		if over(lab) {
 			return lab, nil

@@ -194,6 +194,9 @@ func (w *Watch) awaitEvery(ctx context.Context, interval time.Duration, passes f
 	for {
 		next := w.nextChange()
 		lab := w.Lab()
+		if err := w.fleet.Closed(); err != nil {
+			return lab, err
+		}
 		if passes(lab) {
 			return lab, nil
 		}

@@ -25,6 +25,10 @@ func (l *Launcher) warnOfFiles(ctx context.Context, w deploy.Worker, warnings []
 	if len(w.Files) == 0 {
 		return
 	}
+	if len(warnings) == 0 {
+		l.warned.Delete(w.Name)
+		return
+	}
 	last, _ := l.warned.Swap(w.Name, warnings)
 	said, _ := last.([]string)
 	for _, warning := range warnings {

@@ -22,6 +22,7 @@ func (h *Holder) Adopt(ctx context.Context) ([]fleet.Node, error) {
 		leading.Go(func() { _, _ = h.Leader.Adopt(ctx) })
 	}
 	h.beginAdoption()
+	defer h.Listen()()
 	survey := make(fleet.Survey, len(h.fleet.Hosts))
 	fleet.Each(h.fleet.Hosts, func(i int, host *fleet.Host) error {
 		err := h.adoptOn(ctx, host)
@@ -79,6 +80,70 @@ func (h *Holder) outbid(host *fleet.Host, epoch int64) {
 		return
 	}
 	h.epoch = epoch + 1
+	for _, r := range h.renewals {
+		r.renewNow()
+	}
+}
+
+// Listen makes a holder that has adopted its group hear of the next adoption even while it has no node,
+// until done is called.
+func (h *Holder) Listen() (done func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.listeners++
+	h.renewEverywhere()
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.listeners--
+		h.hastenEnd()
+	}
+}
+
+// Resign leaves the hosts that an adoption has not reached to the next master. The nodes that the holder has stay held.
+func (h *Holder) Resign() {
+	if h.Leader != nil {
+		h.Leader.Resign()
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.resigned = true
+	h.hastenEnd()
+}
+
+// claimsGroup reports whether the group is the holder's on every host, and not just where it has nodes.
+// It needs the lock.
+func (h *Holder) claimsGroup() bool { return h.epoch > 0 && !h.resigned && h.Err() == nil }
+
+// busy reports whether it would matter to anyone now if the group were lost. It needs the lock.
+func (h *Holder) busy() bool {
+	if h.listeners > 0 || len(h.unasked) > 0 {
+		return true
+	}
+	for _, r := range h.renewals {
+		if len(r.nodes) > 0 || r.starts > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// renewEverywhere is for a busy holder that has adopted its group: any host may be the only one that a
+// later adoption reaches. An adoption under way makes its own renewals. It needs the lock.
+func (h *Holder) renewEverywhere() {
+	if !h.claimsGroup() || len(h.unasked) > 0 || len(h.renewals) == len(h.fleet.Hosts) || !h.busy() {
+		return
+	}
+	for _, host := range h.fleet.Hosts {
+		h.renewalOn(host, 0)
+	}
+}
+
+// hastenEnd spares the renewals of a holder that has become idle their wait. It needs the lock.
+func (h *Holder) hastenEnd() {
+	if h.busy() {
+		return
+	}
 	for _, r := range h.renewals {
 		r.renewNow()
 	}

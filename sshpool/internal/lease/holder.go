@@ -2,6 +2,7 @@ package lease
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,16 +14,20 @@ import (
 	"github.com/pool/pool/sshpool/internal/remote"
 )
 
-// Tunnel carries a node's connections to the address of its master, until the node or the context ends.
-type Tunnel func(ctx context.Context, f *fleet.Fleet, node fleet.Node, master string)
+// Tunnel takes a node's connections until the node or the context ends. It carries each to the address
+// of the master, as one of the tasks.
+type Tunnel func(ctx context.Context, tasks *remote.Tasks, log *slog.Logger, node fleet.Node, master string)
 
 // Holder is the master of some nodes of one worker. It renews their leases and keeps their
-// tunnels open, on each host for as long as it has nodes there.
+// tunnels open, on each host for as long as it has nodes there. With no node it has no goroutine,
+// unless it has yet to adopt a silent host, so it need not be closed.
 type Holder struct {
 	// ID stands in the claims of the holder's nodes.
 	ID string
 	// Leader holds the worker's leader, if it has one.
 	Leader *Holder
+	// Tasks are the renewals and the tunnels, those of the leader too. Closing them lets go of the nodes.
+	Tasks *remote.Tasks
 
 	fleet          *fleet.Fleet
 	worker, master string
@@ -34,6 +39,12 @@ type Holder struct {
 	epoch int64
 	// unasked holds the hosts that an adoption under way has yet to hear from.
 	unasked map[*fleet.Host]bool
+	// told has the epoch that each host has last been sent.
+	told map[*fleet.Host]int64
+	// resigned is set once the holder is to take over no more hosts.
+	resigned bool
+	// listeners counts the calls that wait to hear if the group is lost.
+	listeners int
 	// hasHeld is set once the holder has been on any host, and so has something to lose.
 	hasHeld  bool
 	renewals map[*fleet.Host]*renewal
@@ -43,18 +54,24 @@ type Holder struct {
 
 // NewHolder holds nothing yet.
 func NewHolder(f *fleet.Fleet, w deploy.Worker, tunnel Tunnel) *Holder {
+	return newHolder(f, f.Tasks.Subset(), w, tunnel)
+}
+
+func newHolder(f *fleet.Fleet, tasks *remote.Tasks, w deploy.Worker, tunnel Tunnel) *Holder {
 	h := &Holder{
 		ID:       fleet.NewToken(),
+		Tasks:    tasks,
 		fleet:    f,
 		worker:   w.Name,
 		master:   w.Master,
 		tunnel:   tunnel,
 		unasked:  map[*fleet.Host]bool{},
+		told:     map[*fleet.Host]int64{},
 		renewals: map[*fleet.Host]*renewal{},
 		tunnels:  map[string]context.CancelFunc{},
 	}
 	if w.Leader != nil {
-		h.Leader = NewHolder(f, *w.Leader, tunnel)
+		h.Leader = newHolder(f, tasks, *w.Leader, tunnel)
 	}
 	return h
 }
@@ -94,6 +111,7 @@ func (h *Holder) Starting(host *fleet.Host, lease time.Duration) (done func()) {
 	defer h.mu.Unlock()
 	r := h.renewalOn(host, lease)
 	r.starts++
+	h.renewEverywhere()
 	return func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -117,9 +135,9 @@ func (h *Holder) Hold(node fleet.Node) {
 func (h *Holder) openTunnel(node fleet.Node) {
 	wanted, end := context.WithCancel(context.Background())
 	h.tunnels[node.Token] = end
-	h.fleet.Tasks.Go(func(life context.Context) {
+	h.Tasks.Go(func(life context.Context) {
 		defer context.AfterFunc(life, end)()
-		h.tunnel(wanted, h.fleet, node, h.master)
+		h.tunnel(wanted, h.Tasks, h.fleet.Log, node, h.master)
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		delete(h.tunnels, node.Token)
@@ -153,6 +171,9 @@ func (h *Holder) call(ctx context.Context, host *fleet.Host, args wire.HoldArgs)
 	h.mu.Lock()
 	// An adoption under way raises the epoch as hosts answer. Only a refusal of the raised one counts.
 	lost := reply.Superseded && args.Epoch == h.epoch && !h.unasked[host]
+	if err == nil && !args.Peek {
+		h.told[host] = max(h.told[host], args.Epoch)
+	}
 	h.mu.Unlock()
 	if lost {
 		h.Supersede()

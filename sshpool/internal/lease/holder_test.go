@@ -4,6 +4,7 @@ package lease_test
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -21,6 +22,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/launch"
 	"github.com/pool/pool/sshpool/internal/lease"
 	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/remote"
 )
 
 const term = 5 * time.Second
@@ -143,7 +145,7 @@ func TestANodeHasOneTunnelUntilItsHolderIsSuperseded(t *testing.T) {
 	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
 		var open atomic.Int32
 		m := lab.NewMaster()
-		holder := lease.NewHolder(m.Fleet, leased(), func(ctx context.Context, _ *fleet.Fleet, _ fleet.Node, _ string) {
+		holder := lease.NewHolder(m.Fleet, leased(), func(ctx context.Context, _ *remote.Tasks, _ *slog.Logger, _ fleet.Node, _ string) {
 			open.Add(1)
 			<-ctx.Done()
 			open.Add(-1)

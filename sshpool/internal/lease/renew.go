@@ -3,7 +3,6 @@ package lease
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -44,7 +43,7 @@ func (h *Holder) renewalOn(host *fleet.Host, lease time.Duration) *renewal {
 	case r == nil:
 		r = &renewal{host: host, lease: lease, nodes: map[string]heldNode{}, due: make(chan struct{}, 1)}
 		h.renewals[host] = r
-		h.fleet.Tasks.Go(func(ctx context.Context) { h.keepRenewing(ctx, r) })
+		h.Tasks.Go(func(ctx context.Context) { h.keepRenewing(ctx, r) })
 	case lease > 0 && (r.lease == 0 || lease < r.lease):
 		r.lease = lease
 		r.renewNow()
@@ -136,7 +135,7 @@ func (h *Holder) askAfter(ctx context.Context, r *renewal, unshown []fleet.Handl
 		switch {
 		case found.Node.End != nil:
 			h.mu.Lock()
-			delete(r.nodes, unshown[i].Ref.Token)
+			h.letGo(r, unshown[i].Ref.Token)
 			h.mu.Unlock()
 		case found.Err == nil:
 			h.Hold(found.Node)
@@ -144,17 +143,29 @@ func (h *Holder) askAfter(ctx context.Context, r *renewal, unshown []fleet.Handl
 	}
 }
 
+// letGo is for a node that has ended. Its tunnel would wait for a silent host to say so. It needs the lock.
+func (h *Holder) letGo(r *renewal, token string) {
+	delete(r.nodes, token)
+	if end := h.tunnels[token]; end != nil {
+		end()
+	}
+	h.hastenEnd()
+}
+
 // review says how soon to renew again, and ends the renewal when nothing on its host needs it.
 func (h *Holder) review(r *renewal, renewedAt time.Time) (interval time.Duration, needed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	// A node that nothing has been heard of for twice its lease has long stopped itself.
-	maps.DeleteFunc(r.nodes, func(_ string, node heldNode) bool {
-		return time.Since(node.seenAt) > 2*node.lease+r.host.Destination.Timeout
-	})
+	for token, node := range r.nodes {
+		if time.Since(node.seenAt) > 2*node.lease+r.host.Destination.Timeout {
+			h.letGo(r, token)
+		}
+	}
+	h.renewEverywhere()
 	// A start whose outcome is unknown may have left a node that has never been seen.
 	unsure := !r.host.State().Connected && time.Since(renewedAt) < r.lease
-	adopted := h.epoch > 0
+	adopted := h.claimsGroup() && (h.told[r.host] < h.epoch || h.busy())
 	needed = h.Err() == nil && (len(r.nodes) > 0 || r.starts > 0 || unsure || adopted)
 	if !needed {
 		delete(h.renewals, r.host)

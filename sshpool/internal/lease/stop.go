@@ -20,7 +20,14 @@ func (h *Holder) Stop(ctx context.Context, handles []fleet.Handle, how wire.Stop
 		how.Holder, how.Epoch = h.ID, h.epoch
 	}
 	h.mu.Unlock()
-	_, err := fleet.Stop(ctx, handles, how)
+	ended, err := fleet.Stop(ctx, handles, how)
+	h.mu.Lock()
+	for _, node := range ended {
+		if r := h.renewals[node.Host]; r != nil {
+			h.letGo(r, node.Token)
+		}
+	}
+	h.mu.Unlock()
 	if wire.HasCode(err, wire.Superseded) {
 		h.Supersede()
 		return h.Err()
@@ -40,10 +47,13 @@ func (h *Holder) CheckBeforeStopping(ctx context.Context, handle fleet.Handle) e
 	return h.Err()
 }
 
-// check asks the connected hosts where the holder renews whether it has been superseded.
+// check asks the connected hosts where the holder renews, or has adopted, whether it has been superseded.
 func (h *Holder) check(ctx context.Context) {
 	h.mu.Lock()
 	hosts := slices.Collect(maps.Keys(h.renewals))
+	if h.claimsGroup() {
+		hosts = h.fleet.Hosts
+	}
 	h.mu.Unlock()
 	peek := h.holdArgs()
 	peek.Peek = true

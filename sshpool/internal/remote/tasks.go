@@ -14,6 +14,8 @@ import (
 type Tasks struct {
 	life context.Context //nolint:containedctx // It is the pool's own lifetime.
 	end  context.CancelFunc
+	// whole is nil unless these are a Subset.
+	whole *Tasks
 
 	mu      sync.RWMutex
 	running sync.WaitGroup
@@ -26,18 +28,49 @@ func NewTasks() *Tasks {
 	return t
 }
 
-// Go runs a task, and reports false if the pool is closed.
+// Subset returns tasks that end with these, or earlier if they are closed themselves. Nothing refers
+// to a subset in which no task runs, so it need not be closed.
+func (t *Tasks) Subset() *Tasks {
+	subset := NewTasks()
+	subset.whole = t
+	return subset
+}
+
+// Go runs a task, and reports false if the tasks are closed.
 func (t *Tasks) Go(task func(context.Context)) bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if t.life.Err() != nil {
 		return false
 	}
-	t.running.Go(func() { task(t.life) })
-	return true
+	if t.whole == nil {
+		t.running.Go(func() { task(t.life) })
+		return true
+	}
+	t.running.Add(1)
+	started := t.whole.Go(func(life context.Context) {
+		defer t.running.Done()
+		ctx, cancel := t.UntilClosed(life)
+		defer cancel()
+		task(ctx)
+	})
+	if !started {
+		t.running.Done()
+	}
+	return started
 }
 
-// Err is transport.ErrClosed once Close has been called.
+// UntilClosed returns a context that Close ends too. The Close of a subset's whole does not.
+func (t *Tasks) UntilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(t.life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// Err is transport.ErrClosed once Close has been called on these very tasks.
 func (t *Tasks) Err() error {
 	if t.life.Err() != nil {
 		return transport.ErrClosed
@@ -50,9 +83,8 @@ func (t *Tasks) Pause(ctx context.Context, d time.Duration) error { return t.Wai
 
 // WaitFor is Pause, cut short by an event.
 func (t *Tasks) WaitFor(ctx context.Context, event <-chan struct{}, limit time.Duration) error {
-	both, cancel := context.WithCancel(ctx)
+	both, cancel := t.UntilClosed(ctx)
 	defer cancel()
-	defer context.AfterFunc(t.life, cancel)()
 	wait.For(both, event, limit)
 	return cmp.Or(ctx.Err(), t.Err())
 }
