@@ -3,8 +3,10 @@ package sshpool
 import (
 	"time"
 
+	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/internal/parse"
+	"github.com/pool/pool/sshpool/internal/config"
 )
 
 // ParseHosts reads a list such as "gpu[01-04],big,user@host:2222,[::1]:22", whose items
@@ -23,6 +25,18 @@ func ParseHosts(list string) ([]Host, error) {
 		hosts[i] = Host{Name: h.Name, Hostname: h.Hostname, User: h.User, Port: h.Port}
 	}
 	return hosts, nil
+}
+
+// ParseWorker reads a JSON object that has the keys of a worker in a config file, and lays it over
+// base as a file is laid over its includes. Relative paths start at dir, and a leader is one of the
+// config's Workers. The result is valid. The error is a [*ConfigError] that lists every problem.
+func (c Config) ParseWorker(base deploy.Worker, object []byte, dir string) (deploy.Worker, error) {
+	w, problems := config.OverlayWorker(base, object, dir, c.Workers, configDisk{})
+	if len(problems) > 0 {
+		return deploy.Worker{}, &ConfigError{Problems: problems}
+	}
+	w.Name = nameOf(w)
+	return w, nil
 }
 
 // ParseSize reads a size as a config file does: "64G", "64 GB", "1.5TiB". Every unit is

@@ -27,15 +27,9 @@ func (f field) workers() map[string]deploy.Worker {
 			continue
 		}
 		w := deploy.Worker{Name: name}
-		keys := workerkey.Table(&w)
-		for key, value := range entry.keys(workerKeys) {
-			keys.Named(key).Read(value)
-		}
+		entry.readWorker(&w)
 		if w.Leader != nil && w.Leader.Name != "" {
 			leaders[name] = entry.at(entry.value.child("leader"))
-		}
-		if command := entry.value.child("command"); len(w.Programs) > 0 && command != nil && command.kind == scalar {
-			entry.at(command).errorf("beside programs it holds only the arguments; write them as a list")
 		}
 		// Leaders are linked later, so that a leader's problems are not its followers' too.
 		w.Leader = nil
@@ -46,6 +40,17 @@ func (f field) workers() map[string]deploy.Worker {
 	}
 	linkLeaders(workers, leaders)
 	return workers
+}
+
+// readWorker sets the keys that the mapping has. Of a leader it sets only the name.
+func (f field) readWorker(w *deploy.Worker) {
+	keys := workerkey.Table(w)
+	for key, value := range f.keys(workerKeys) {
+		keys.Named(key).Read(value)
+	}
+	if command := f.value.child("command"); len(w.Programs) > 0 && command != nil && command.kind == scalar {
+		f.at(command).errorf("beside programs it holds only the arguments; write them as a list")
+	}
 }
 
 // Split returns the problems that [deploy.Worker.Validate] joined, each on one line.
