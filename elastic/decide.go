@@ -33,7 +33,7 @@ type situation struct {
 type plan struct {
 	start  []order
 	stop   []departure
-	cordon []NodeID
+	cordon []departure
 	// needed nodes have their idle time reset.
 	needed []NodeID
 	// spare nodes are beyond the number that the queue counts.
@@ -45,9 +45,11 @@ type plan struct {
 	ongoing, placeless []*clearing
 	// exhausted is set when a node is wanted, none is left, and MaxStarts allows no more.
 	exhausted bool
+	// waits are for Status.
+	waits []Wait
 }
 
-// departure is a node to retire and shut down.
+// departure is a node that is to go.
 type departure struct {
 	id  NodeID
 	why string
@@ -65,20 +67,23 @@ type planner struct {
 	// creating counts the Creates under way and planned.
 	creating  map[shape]int
 	dismissed map[NodeID]bool
+	placed    map[shape]placed
 }
 
 // decide is pure: it reads no clock and changes nothing.
 func decide(s situation) plan {
-	p := &planner{situation: s, creating: map[shape]int{}, dismissed: map[NodeID]bool{}}
+	p := &planner{situation: s, creating: map[shape]int{}, dismissed: map[NodeID]bool{}, placed: map[shape]placed{}}
 	p.sortOut()
 	p.shedExcess()
-	unplaced := p.packAll()
+	waiting := largestFirst(p.waiting)
+	unplaced := p.packAll(slices.Clone(waiting))
 	p.reviewClearings(unplaced)
 	p.makeWay(unplaced)
 	p.outgrow(unplaced)
 	p.noteSpare()
 	p.fillFloor()
 	p.releaseIdle()
+	p.explain(waiting)
 	return p.plan
 }
 
@@ -132,7 +137,7 @@ func (p *planner) moveOut(m *member, why string) {
 	if !m.joined || !m.load.Busy {
 		p.dismiss(m, departure{why: why})
 	} else if !m.cordoned && p.callable(m) {
-		p.cordon = append(p.cordon, m.ID)
+		p.cordon = append(p.cordon, departure{id: m.ID, why: why})
 	}
 }
 
@@ -148,8 +153,7 @@ func (p *planner) callable(m *member) bool { return !m.inCall && !p.now.Before(m
 
 // packAll returns the requests that are left without a node, the largest first. Those that have
 // failed before come last, in turn: many of them would otherwise keep every start to themselves.
-func (p *planner) packAll() (unplaced []batch) {
-	batches := largestFirst(p.waiting)
+func (p *planner) packAll(batches []batch) (unplaced []batch) {
 	var retries []*batch
 	for i := range batches {
 		requests := &batches[i]
@@ -179,7 +183,7 @@ func (p *planner) pack(requests batch) int {
 	}
 	left := requests.count
 	for _, b := range p.bins {
-		left = b.take(requests.Request, left)
+		left = p.put(b, requests, left)
 		if left == 0 {
 			return 0
 		}
@@ -199,7 +203,7 @@ func (p *planner) startFor(requests batch) int {
 		if b == nil {
 			break
 		}
-		left = b.take(requests.Request, left)
+		left = p.put(b, requests, left)
 	}
 	return left
 }
@@ -209,22 +213,14 @@ func (p *planner) startsLeft() int { return p.policy.MaxStarts - p.starts - len(
 // open plans a new node for that many requests like the order's reason, or returns nil if they
 // may not have one now.
 func (p *planner) open(o order, waiting int) *bin {
-	o.ask = o.reason.grownTo(p.policy.NodeSize)
-	s := shapeOf(o.reason)
-	setback := p.setbacks[s]
-	switch {
-	case p.startsLeft() <= 0:
-		p.exhausted = p.total == 0
-		return nil
-	case p.frozen || p.heldBack(o):
-		return nil
-	case p.now.Before(setback.until) || (setback.probing && p.creating[s] > 0):
-		return nil
-	case p.total >= p.policy.MaxNodes || p.arriving >= p.policy.MaxStarting:
+	o = p.sized(o)
+	if obstacle := p.obstacle(o); obstacle != "" {
+		p.exhausted = obstacle == WaitMaxStarts && p.total == 0
 		return nil
 	}
+	s := shapeOf(o.reason)
 	o.expected = expectedOf(o.ask, p.rangeCPU)
-	o.probe = setback.probing
+	o.probe = p.setbacks[s].probing
 	if p.policy.MaxNodes != math.MaxInt {
 		o.sharing = o.slots(o.expected, waiting)
 	}
@@ -233,6 +229,32 @@ func (p *planner) open(o order, waiting int) *bin {
 	p.total, p.arriving = p.total+1, p.arriving+1
 	p.creating[s]++
 	return b
+}
+
+func (p *planner) sized(o order) order {
+	o.ask = o.reason.grownTo(p.policy.NodeSize)
+	return o
+}
+
+// obstacle is what forbids the start now, or nothing.
+func (p *planner) obstacle(o order) WaitReason {
+	s := shapeOf(o.reason)
+	setback := p.setbacks[s]
+	switch {
+	case p.startsLeft() <= 0:
+		return WaitMaxStarts
+	case p.frozen:
+		return WaitAdoption
+	case p.now.Before(setback.until) || (setback.probing && p.creating[s] > 0):
+		return setback.reason()
+	case p.heldBack(o):
+		return WaitMakingWay
+	case p.total >= p.policy.MaxNodes:
+		return WaitMaxNodes
+	case p.arriving >= p.policy.MaxStarting:
+		return WaitMaxStarting
+	}
+	return ""
 }
 
 // expectedOf takes a CPU range to get what the last one did, and the first to get its most:

@@ -105,7 +105,7 @@ func TestNoPlanStopsANodeThatIsBusyOrUnseen(t *testing.T) {
 			require.Equal(t, Running, m.State)
 			require.False(t, m.inCall || (m.joined && m.load.Busy))
 			require.NotContains(t, p.needed, d.id)
-			require.NotContains(t, p.cordon, d.id)
+			require.NotContains(t, p.lines(), fmt.Sprint("cordon ", d.id))
 		}
 	})
 }
@@ -129,8 +129,8 @@ func TestAPlanThatIsCarriedOutLeavesNothingToDo(t *testing.T) {
 		for _, d := range p.stop {
 			s.member(d.id).inCall, s.member(d.id).leaving = true, true
 		}
-		for _, id := range p.cordon {
-			s.member(id).cordoned = true
+		for _, d := range p.cordon {
+			s.member(d.id).cordoned = true
 		}
 		for _, o := range p.start {
 			s.members = append(s.members, member{Node: Node{State: Starting, Resources: o.expected}, order: &o, seq: tick(len(s.members)), createdAt: noon})
@@ -154,6 +154,22 @@ func TestWithNoLimitEveryRequestGetsRoom(t *testing.T) {
 			planned.CPU, planned.Memory, planned.GPU = planned.CPU+o.expected.CPU, planned.Memory+o.ask.Memory, planned.GPU+o.ask.GPU
 		}
 		require.True(t, planned.CPU >= asked.CPU && planned.Memory >= asked.Memory && planned.GPU >= asked.GPU, "%v for %v", planned, asked)
+	})
+}
+
+func TestEveryWaitingRequestHasOneReason(t *testing.T) {
+	property(t, func(t *rapid.T, s situation, p plan) {
+		unexplained := map[shape]int{}
+		for _, req := range s.waiting {
+			unexplained[shapeOf(req)]++
+		}
+		for _, wait := range p.waits {
+			require.NotEqual(t, WaitNoCapacity, wait.Reason, "no Factory has refused anything")
+			unexplained[shapeOf(wait.Request)] -= wait.Count
+		}
+		for _, n := range unexplained {
+			require.Zero(t, n)
+		}
 	})
 }
 

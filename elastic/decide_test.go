@@ -49,8 +49,8 @@ func (p plan) lines() (lines []string) {
 	for _, d := range p.stop {
 		lines = append(lines, fmt.Sprint("stop ", d.id))
 	}
-	for _, id := range p.cordon {
-		lines = append(lines, fmt.Sprint("cordon ", id))
+	for _, d := range p.cordon {
+		lines = append(lines, fmt.Sprint("cordon ", d.id))
 	}
 	if p.exhausted {
 		lines = append(lines, "exhausted")

@@ -26,6 +26,8 @@ type member struct {
 	spareAt time.Time
 
 	cordoned, retired bool
+	// whyLeaving is the reason for the latest attempt to cordon or retire it.
+	whyLeaving string
 	// inCall is set while the queue or the Factory is being called about it, and leaving
 	// if that call is to stop it. A call that failed is not repeated before retryAt.
 	inCall, leaving bool

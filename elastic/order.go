@@ -79,7 +79,7 @@ func (p *planner) outgrow(unplaced []batch) {
 		}
 		full := expectedOf(o.reason.grownTo(p.policy.NodeSize), p.rangeCPU)
 		if o.slots(b.Resources, 2) < o.slots(full, 2) {
-			p.cordon = append(p.cordon, b.ID)
+			p.cordon = append(p.cordon, departure{id: b.ID, why: "a larger node could use its place"})
 		}
 	}
 }

@@ -41,6 +41,10 @@ type Policy struct {
 
 	// Logger receives each start and stop (info) and what is amiss (warn). The default discards it.
 	Logger *slog.Logger
+	// OnFailure, unless nil, hears of every failure, also of one that repeats. Run calls it in order,
+	// one call at a time, and decides nothing meanwhile, so it should hand slow work to a goroutine.
+	// It may call [Scaler.Status], which by then shows the failure's effects, and [Scaler.Wake].
+	OnFailure func(Failure)
 }
 
 // Validate reports what makes the policy meaningless.

@@ -54,6 +54,14 @@ func (r Request) malformed() error {
 	return nil
 }
 
+// rejection is the error for a request that no Factory need be asked about, or nil.
+func (r Request) rejection() error {
+	if err := r.malformed(); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnsatisfiable, err)
+	}
+	return nil
+}
+
 // String says what is asked for, in words: "2 GPUs and 64 GiB".
 func (r Request) String() string {
 	var parts []string
@@ -80,7 +88,10 @@ func (r Request) String() string {
 		parts = append(parts, key+"="+r.Labels[key])
 	}
 	last := len(parts) - 1
-	if last == 0 {
+	switch last {
+	case -1:
+		return "a negative amount"
+	case 0:
 		return parts[0]
 	}
 	return strings.Join(parts[:last], ", ") + " and " + parts[last]

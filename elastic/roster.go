@@ -3,6 +3,7 @@ package elastic
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -36,6 +37,10 @@ type roster struct {
 	futility  futility
 	// worked is set once any node has been seen running.
 	worked bool
+	// failures have yet to be given to Policy.OnFailure.
+	failures []Failure
+	// unlisted holds the latest result of hidden.
+	unlisted []member
 
 	// silent holds the hosts that the latest list lacked.
 	silent           []string
@@ -50,12 +55,16 @@ type entry struct {
 	heard tick
 	// cleared holds the clearings that had settled when a Create began.
 	cleared []*clearing
+	// failing is set if the latest call about the node failed.
+	failing *Failure
 }
 
 type ending struct {
 	// known is when the node was first heard of, and heard when its end was.
 	known, heard tick
 	at           time.Time
+	// err says how it ended.
+	err error
 }
 
 func newRoster(policy Policy) *roster {
@@ -134,7 +143,8 @@ func (r *roster) saw(node Node) *entry {
 	if node.State != e.State {
 		e.absentSince, e.idleSince, e.lostAt = now, now, now
 		if node.State == Unknown {
-			r.policy.Logger.Warn("lost contact with node "+string(node.ID), "expiry", node.Expiry)
+			r.policy.Logger.Warn("lost contact with node", "node", node.ID, "expiry", node.Expiry)
+			r.noteFailure(Failure{Kind: FailedHost, Node: node.ID, Err: fmt.Errorf("the host of node %s does not answer", node.ID)})
 		}
 	}
 	r.worked = r.worked || node.State == Running
@@ -146,7 +156,7 @@ func (r *roster) saw(node Node) *entry {
 func (r *roster) gone(node Node) {
 	e := r.nodes[node.ID]
 	delete(r.nodes, node.ID)
-	end := ending{heard: r.tick(), at: time.Now()}
+	end := ending{heard: r.tick(), at: time.Now(), err: endError(node)}
 	end.known = cmp.Or(r.ended[node.ID].known, end.heard)
 	if e != nil {
 		end.known = e.seq
@@ -160,13 +170,17 @@ func (r *roster) gone(node Node) {
 	if e.going() {
 		return
 	}
-	r.policy.Logger.Warn("node "+string(e.ID)+" has ended", describeEnd(node)...)
+	r.policy.Logger.Warn("a node has ended", describeEnd(node)...)
 	if e.order != nil && e.busyAt.IsZero() && time.Since(e.createdAt) < youth {
-		r.setBack(e, nil)
+		r.blame(e, Failure{Kind: FailedEarly, Node: node.ID, Err: endError(node)})
+	} else if e.State != Starting {
+		// A node that never became ready is that of a Create, whose own error tells of it.
+		r.noteFailure(Failure{Kind: FailedNode, Node: node.ID, Err: endError(node)})
 	}
 }
 
-func describeEnd(node Node) (attrs []any) {
+func describeEnd(node Node) []any {
+	attrs := []any{"node", node.ID}
 	if node.Cause != "" {
 		attrs = append(attrs, "cause", node.Cause)
 	}
@@ -204,8 +218,8 @@ func (r *roster) created(c *entry, node Node) {
 		}
 	}
 	if r.ended[node.ID].known > c.seq {
-		r.policy.Logger.Warn("node " + string(node.ID) + " ended as soon as it was ready")
-		r.setBack(c, nil)
+		r.policy.Logger.Warn("a node ended as soon as it was ready", "node", node.ID)
+		r.blame(c, Failure{Kind: FailedEarly, Node: node.ID, Err: r.ended[node.ID].err})
 		return
 	}
 	e := r.nodes[node.ID]
@@ -224,6 +238,9 @@ func (r *roster) failed(c *entry, err error) bool {
 	}
 	if errors.Is(err, ErrNoCapacity) || errors.Is(err, ErrUnsatisfiable) || errors.Is(err, ErrUnusable) {
 		r.starts--
+	}
+	if !errors.Is(err, ErrNoCapacity) {
+		r.noteFailure(Failure{Kind: FailedStart, Request: new(c.order.reason), Err: err})
 	}
 	r.failedFor(c, err)
 	before := r.setbacks[shapeOf(c.order.reason)]
@@ -246,8 +263,29 @@ func (r *roster) forget(c *entry) {
 
 func (r *roster) setBack(e *entry, err error) setback {
 	key := shapeOf(e.order.reason)
-	r.setbacks[key] = r.setbacks[key].after(err, e.seq, r.tick(), time.Now(), r.policy.Backoff)
+	r.setbacks[key] = r.setbacks[key].after(e.order.reason, err, e.seq, r.tick(), time.Now(), r.policy.Backoff)
 	return r.setbacks[key]
+}
+
+// blame notes a node's failure, and counts it against the request that the node was started for.
+func (r *roster) blame(e *entry, failure Failure) {
+	if e.order != nil {
+		failure.Request = new(e.order.reason)
+		r.setBack(e, failure.Err)
+	}
+	r.noteFailure(failure)
+}
+
+func (r *roster) noteFailure(failure Failure) Failure {
+	failure.At = time.Now()
+	r.failures = append(r.failures, failure)
+	return failure
+}
+
+func (r *roster) takeFailures() []Failure {
+	failures := r.failures
+	r.failures = nil
+	return failures
 }
 
 // mayBeCreating reports whether a node that nobody has claimed may be that of a Create under

@@ -22,11 +22,7 @@ func (r *roster) situation(demand *Demand) situation {
 		futility:  r.futility,
 	}
 	r.lastStep = r.tick()
-	byAge := func(a, b *entry) int { return cmp.Compare(a.seq, b.seq) }
-	for _, e := range slices.SortedFunc(maps.Values(r.nodes), byAge) {
-		if e.order == nil && r.mayBeCreating(e) {
-			continue
-		}
+	for _, e := range r.counted() {
 		r.resolveLostCreate(e)
 		if demand != nil {
 			r.noteLoad(e, *demand, s.now)
@@ -39,11 +35,23 @@ func (r *roster) situation(demand *Demand) situation {
 		s.members = append(s.members, c.member)
 	}
 	if demand != nil {
-		s.waiting, s.minNodes, s.members = demand.Waiting, demand.MinNodes, append(s.members, r.hidden(demand.Joined)...)
+		r.unlisted = r.hidden(demand.Joined)
+		s.waiting, s.minNodes, s.members = demand.Waiting, demand.MinNodes, append(s.members, r.unlisted...)
 		r.prune(demand.Joined, s.now)
 	}
 	r.followClearings(s.members, s.now)
 	return s
+}
+
+// counted lists the nodes, the oldest first, but for those that a Create stands for.
+func (r *roster) counted() (counted []*entry) {
+	for e := range maps.Values(r.nodes) {
+		if e.order != nil || !r.mayBeCreating(e) {
+			counted = append(counted, e)
+		}
+	}
+	slices.SortFunc(counted, func(a, b *entry) int { return cmp.Compare(a.seq, b.seq) })
+	return counted
 }
 
 // resolveLostCreate takes a node that nobody has claimed for that of a Create whose outcome was unknown.

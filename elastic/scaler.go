@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,6 +36,7 @@ type Scaler struct {
 	policy  Policy
 	wake    chan struct{}
 	running atomic.Bool
+	status  atomic.Pointer[Status]
 }
 
 // NewScaler returns a Scaler, which does nothing until it is run.
@@ -71,18 +70,22 @@ func (s *Scaler) Run(ctx context.Context) error {
 	defer s.running.Store(false)
 
 	policy := s.policy.withDefaults()
-	r := &run{factory: s.factory, queue: s.queue, roster: newRoster(policy), news: make(chan func()), complaints: map[string]string{}}
+	r := &run{factory: s.factory, queue: s.queue, roster: newRoster(policy), news: make(chan func()), complaints: map[FailureKind]Failure{}}
+	s.publish(r.status(), nil)
+	defer func() { s.publish(r.finalStatus(), r.takeFailures()) }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer r.calls.Wait()
 	defer cancel()
 	if err := r.adopt(ctx); err != nil {
 		return err
 	}
+	s.publish(r.status(), r.takeFailures())
 	r.watch(ctx)
 	for {
 		if err := r.step(ctx); err != nil {
 			return err
 		}
+		s.publish(r.status(), r.takeFailures())
 		if err := r.await(ctx, s.wake); err != nil {
 			return err
 		}
@@ -103,8 +106,10 @@ type run struct {
 	// unheard hosts have been silent from the outset. They forbid starts until thawAt.
 	unheard []string
 	thawAt  time.Time
-	// complaints holds the last warning on each subject.
-	complaints map[string]string
+	// complaints holds the failure of each kind of call whose latest attempt failed.
+	complaints map[FailureKind]Failure
+	// waits are those of the latest plan.
+	waits []Wait
 	// unusableSince and unusableAt are the first and the latest of a row of such starts, or zero.
 	unusableSince, unusableAt time.Time
 	// fatal, once set, ends Run.
@@ -119,12 +124,11 @@ func (r *run) adopt(ctx context.Context) error {
 	}
 	r.listed(nodes, silent, r.tick())
 	if r.listedAt = time.Now(); len(nodes) > 0 {
-		r.policy.Logger.InfoContext(ctx, "adopted "+count(len(nodes), "node"))
+		r.policy.Logger.InfoContext(ctx, "adopted nodes", "count", len(nodes))
 	}
 	if wait := cmp.Or(r.policy.AdoptTimeout, r.expiry, unseenWait); len(silent) > 0 && wait > 0 {
 		r.unheard, r.thawAt = slices.Clone(silent), time.Now().Add(wait)
-		r.policy.Logger.WarnContext(ctx, fmt.Sprintf("an earlier master may have left nodes on %s; starting none for up to %v, as %v",
-			strings.Join(silent, ", "), wait, failure))
+		r.policy.Logger.WarnContext(ctx, "an earlier master may have left nodes on silent hosts", "hosts", silent, "wait", wait, "error", failure)
 	}
 	return nil
 }
@@ -151,11 +155,12 @@ func (r *run) step(ctx context.Context) error {
 		}
 	}
 	r.planned(p)
+	r.waits = p.waits
 	for _, req := range p.reject {
 		r.rejectMalformed(ctx, req)
 	}
-	for _, id := range p.cordon {
-		r.cordon(ctx, r.nodes[id])
+	for _, d := range p.cordon {
+		r.cordon(ctx, r.nodes[d.id], d)
 	}
 	for _, d := range p.stop {
 		r.stop(ctx, r.nodes[d.id], d)
@@ -170,7 +175,8 @@ func (r *run) demand(ctx context.Context) *Demand {
 	bounded, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
 	demand, err := r.queue.Demand(bounded)
-	if r.complain(ctx, "cannot read the queue", err); err != nil {
+	r.complain(ctx, FailedDemand, "", err)
+	if err != nil {
 		return nil
 	}
 	return &demand
@@ -197,15 +203,5 @@ func (r *run) await(ctx context.Context, wake <-chan struct{}) error {
 			roused = true
 			next.Reset(settle)
 		}
-	}
-}
-
-// complain warns of an error once, and not again until it changes or has passed.
-func (r *run) complain(ctx context.Context, subject string, err error) {
-	if err == nil {
-		delete(r.complaints, subject)
-	} else if r.complaints[subject] != err.Error() && ctx.Err() == nil {
-		r.complaints[subject] = err.Error()
-		r.policy.Logger.WarnContext(ctx, subject+": "+err.Error())
 	}
 }

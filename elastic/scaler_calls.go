@@ -3,6 +3,7 @@ package elastic
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -31,7 +32,7 @@ func (r *run) watch(ctx context.Context) {
 		err := watcher.Watch(ctx, func(event Event) { r.tell(ctx, nil, func() { r.happened(event) }) })
 		r.tell(ctx, err, func() {
 			if r.watching = false; !errors.Is(err, errors.ErrUnsupported) {
-				r.complain(ctx, "polling the nodes, as they cannot be watched", err)
+				r.complain(ctx, FailedWatch, "", err)
 			}
 		})
 	})
@@ -56,7 +57,8 @@ func (r *run) relist(ctx context.Context) {
 				r.fatal = err
 				return
 			}
-			if r.complain(ctx, "cannot list the nodes", err); err == nil {
+			r.complain(ctx, FailedList, "", err)
+			if err == nil {
 				r.listed(nodes, silent, began)
 				r.unheard = slices.DeleteFunc(r.unheard, func(host string) bool { return !slices.Contains(silent, host) })
 			}
@@ -64,20 +66,19 @@ func (r *run) relist(ctx context.Context) {
 	})
 }
 
-func (r *run) cordon(ctx context.Context, e *entry) {
+func (r *run) cordon(ctx context.Context, e *entry, d departure) {
 	cordoner, ok := r.queue.(Cordoner)
 	if !ok {
 		return
 	}
-	id := e.ID
-	e.inCall = true
+	e.inCall, e.whyLeaving = true, d.why
 	r.calls.Go(func() {
 		bounded, cancel := context.WithTimeout(ctx, queueTimeout)
 		defer cancel()
-		err := cordoner.Cordon(bounded, id)
+		err := cordoner.Cordon(bounded, d.id)
 		r.tell(ctx, nil, func() {
 			e.cordoned = err == nil
-			r.endCall(ctx, e, "cannot cordon a node", err)
+			r.endCall(ctx, e, FailedCordon, err)
 		})
 	})
 }
@@ -89,6 +90,7 @@ func (r *run) stop(ctx context.Context, e *entry, d departure) {
 		r.shutDown(ctx, e)
 		return
 	}
+	e.whyLeaving = d.why
 	r.calls.Go(func() {
 		bounded, cancel := context.WithTimeout(ctx, queueTimeout)
 		defer cancel()
@@ -101,21 +103,19 @@ func (r *run) retired(ctx context.Context, e *entry, d departure, err error) {
 	switch now := time.Now(); {
 	case errors.Is(err, ErrBusy):
 		e.busyAt, e.absentSince = now, now
-		r.endCall(ctx, e, "cannot retire a node", nil)
+		r.endCall(ctx, e, FailedRetire, nil)
 		e.retryAt = now.Add(r.policy.Interval)
 		return
 	case err != nil:
-		r.endCall(ctx, e, "cannot retire a node", err)
+		r.endCall(ctx, e, FailedRetire, err)
 		return
 	case d.fault:
-		r.policy.Logger.WarnContext(ctx, "stopping node "+string(d.id)+": "+d.why)
-		if e.order != nil {
-			r.setBack(e, nil)
-		}
+		r.policy.Logger.WarnContext(ctx, "stopping node", "node", d.id, "reason", d.why)
+		r.blame(e, Failure{Kind: FailedJoin, Node: d.id, Err: fmt.Errorf("node %s: %s", d.id, d.why)})
 	default:
-		r.policy.Logger.InfoContext(ctx, "stopping node "+string(d.id)+": "+d.why)
+		r.policy.Logger.InfoContext(ctx, "stopping node", "node", d.id, "reason", d.why)
 	}
-	e.retired = true
+	e.retired, e.failing = true, nil
 	r.shutDown(ctx, e)
 }
 
@@ -124,15 +124,16 @@ func (r *run) shutDown(ctx context.Context, e *entry) {
 	r.calls.Go(func() {
 		err := r.factory.Shutdown(ctx, node.ID)
 		r.tell(ctx, err, func() {
-			if r.endCall(ctx, e, "cannot stop a node", err); err == nil && r.nodes[node.ID] == e {
+			r.endCall(ctx, e, FailedStop, err)
+			if err == nil && r.nodes[node.ID] == e {
 				r.gone(node)
 			}
 		})
 	})
 }
 
-func (r *run) endCall(ctx context.Context, e *entry, subject string, err error) {
-	r.complain(ctx, subject, err)
+func (r *run) endCall(ctx context.Context, e *entry, kind FailureKind, err error) {
+	e.failing = r.complain(ctx, kind, e.ID, err)
 	if e.inCall, e.leaving = false, false; err != nil {
 		e.retryAt = time.Now().Add(5 * r.policy.Backoff)
 	}

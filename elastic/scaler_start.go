@@ -3,7 +3,6 @@ package elastic
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -17,7 +16,7 @@ func (r *run) start(ctx context.Context, o order) {
 				r.startFailed(ctx, c, err)
 				return
 			}
-			r.policy.Logger.InfoContext(ctx, "started node "+string(node.ID))
+			r.policy.Logger.InfoContext(ctx, "started node", "node", node.ID, "request", c.order.reason.String())
 			r.created(c, node)
 		})
 	})
@@ -46,11 +45,11 @@ func (r *run) startFailed(ctx context.Context, c *entry, err error) {
 	switch {
 	case !news || r.fatal != nil:
 	case errors.Is(err, ErrNoCapacity):
-		r.policy.Logger.InfoContext(ctx, "waiting for room: "+err.Error())
+		r.policy.Logger.InfoContext(ctx, "waiting for room", "request", c.order.reason.String(), "error", err)
 	case errors.Is(err, ErrUnsatisfiable):
 		r.reject(ctx, c.order.reason, err)
 	default:
-		r.policy.Logger.WarnContext(ctx, "cannot start a node: "+err.Error())
+		r.policy.Logger.WarnContext(ctx, FailedStart.callWarning(), "request", c.order.reason.String(), "error", err)
 	}
 }
 
@@ -74,14 +73,15 @@ func (r *run) noteUsability(err error) {
 
 // rejectMalformed takes no place and asks no Factory, so that it also works while the pool is full.
 func (r *run) rejectMalformed(ctx context.Context, req Request) {
-	err := fmt.Errorf("%w: %w", ErrUnsatisfiable, req.malformed())
+	err := req.rejection()
 	key, now := shapeOf(req), r.tick()
-	r.setbacks[key] = r.setbacks[key].after(err, now, now, time.Now(), r.policy.Backoff)
+	r.setbacks[key] = r.setbacks[key].after(req, err, now, now, time.Now(), r.policy.Backoff)
+	r.noteFailure(Failure{Kind: FailedStart, Request: &req, Err: err})
 	r.reject(ctx, req, err)
 }
 
 func (r *run) reject(ctx context.Context, req Request, cause error) {
-	r.policy.Logger.WarnContext(ctx, "cannot start a node: "+cause.Error())
+	r.policy.Logger.WarnContext(ctx, FailedStart.callWarning(), "request", req.String(), "error", cause)
 	if rejecter, ok := r.queue.(Rejecter); ok {
 		r.calls.Go(func() { rejecter.Reject(ctx, req, cause) })
 	}

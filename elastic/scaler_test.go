@@ -211,7 +211,7 @@ func TestAQueueThatFailsCostsNoNode(t *testing.T) {
 		w.queue.with(func() { w.queue.err = nil })
 		w.pass(50 * time.Second)
 		assert.Equal(w, "aa", w.hosts())
-		assert.Equal(w, 1, w.logged("cannot read the queue: broken"))
+		assert.Equal(w, 1, w.logged(`msg="cannot read the queue" error=broken`))
 	})
 }
 

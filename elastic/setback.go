@@ -8,6 +8,9 @@ import (
 // setback is the recent failure of one shape of request. Each shape has its own, so that
 // broken GPU hosts delay no CPU work.
 type setback struct {
+	// request is one of that shape, and err its latest failure.
+	request Request
+	err     error
 	// at is when the latest failure became known, and until is the end of the wait that it set.
 	at    tick
 	until time.Time
@@ -29,7 +32,7 @@ const forgetAfter = 5 * time.Minute
 
 // after is the setback once a start that began at launched has failed. Starts that were under
 // way together count as one failure, unless a later one is graver.
-func (s setback) after(err error, launched, at tick, now time.Time, backoff time.Duration) setback {
+func (s setback) after(req Request, err error, launched, at tick, now time.Time, backoff time.Duration) setback {
 	full, graver := errors.Is(err, ErrNoCapacity), s.full && !errors.Is(err, ErrNoCapacity)
 	if launched < s.at && !graver {
 		return s
@@ -42,6 +45,8 @@ func (s setback) after(err error, launched, at tick, now time.Time, backoff time
 		wait = min(wait, 10*backoff)
 	}
 	return setback{
+		request: req,
+		err:     err,
 		at:      at,
 		until:   now.Add(wait),
 		wait:    wait,
@@ -50,6 +55,16 @@ func (s setback) after(err error, launched, at tick, now time.Time, backoff time
 		faulty:  !full && !errors.Is(err, ErrUnsatisfiable),
 		judge:   judgeOf(err),
 	}
+}
+
+func (s setback) reason() WaitReason {
+	switch {
+	case s.full:
+		return WaitNoCapacity
+	case s.faulty:
+		return WaitFailed
+	}
+	return WaitUnsatisfiable
 }
 
 // judgeOf returns nil unless the refusal can tell, for every host, which nodes are in the way.

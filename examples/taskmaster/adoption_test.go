@@ -41,7 +41,7 @@ func TestAMasterThatIsKilledAndRestartedTakesItsNodesBack(t *testing.T) {
 	require.Error(t, first.wait())
 
 	second := s.startThree()
-	second.awaitLog("adopted 3 nodes", 1)
+	second.awaitLog("adopted nodes count=3", 1)
 	second.works(nodes)
 }
 
@@ -85,7 +85,7 @@ func TestAPartitionShorterThanTheLeaseLosesNothing(t *testing.T) {
 	cutOff := len(slices.DeleteFunc(s.nodes(false), func(n elastic.Node) bool { return n.Host != host }))
 
 	s.proxies[host].Silence()
-	master.awaitLog("lost contact with node "+host, cutOff)
+	master.awaitLog("lost contact with node node="+host, cutOff)
 	s.proxies[host].Resume()
 	master.awaitLog(joined, 3+cutOff)
 	master.works(nodes)

@@ -22,10 +22,11 @@ type consoleHandler struct {
 func (h consoleHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level }
 
 func (h consoleHandler) Handle(_ context.Context, record slog.Record) error {
-	for attr := range record.Attrs {
+	sentence, rest := sentenceOf(record)
+	for _, attr := range rest {
 		h = h.with(attr)
 	}
-	text := record.Message + h.attrs
+	text := sentence + h.attrs
 	if h.host != "" && !strings.HasPrefix(text, h.host+": ") {
 		text = h.host + ": " + text
 	}
