@@ -27,6 +27,9 @@ type situation struct {
 	// clearings are the idle nodes that are making way, one for a shape at most.
 	clearings []*clearing
 	futility  futility
+	// starvation is of use only if canCordon is set: the queue is a Cordoner.
+	starvation starvation
+	canCordon  bool
 }
 
 // plan is what to do about a situation.
@@ -45,6 +48,8 @@ type plan struct {
 	ongoing, placeless []*clearing
 	// exhausted is set when a node is wanted, none is left, and MaxStarts allows no more.
 	exhausted bool
+	// starved is the next situation's starvation.
+	starved starvation
 	// waits are for Status.
 	waits []Wait
 }
@@ -76,8 +81,10 @@ func decide(s situation) plan {
 	p.sortOut()
 	p.shedExcess()
 	waiting := largestFirst(p.waiting)
+	p.noteDelays(waiting)
 	unplaced := p.packAll(slices.Clone(waiting))
 	p.reviewClearings(unplaced)
+	p.emptyForStarved(unplaced)
 	p.makeWay(unplaced)
 	p.outgrow(unplaced)
 	p.noteSpare()
@@ -104,7 +111,7 @@ func (p *planner) sortOut() {
 		switch why := m.mustMove(); {
 		case m.retired && m.State != Unknown:
 			p.dismiss(m, departure{why: "it was retired"})
-		case m.going():
+		case m.going() || p.starvation.emptying.holds(m):
 		case p.blind:
 			p.bins = append(p.bins, binOf(m))
 		case why != "":
@@ -136,7 +143,13 @@ func (p *planner) shedExcess() {
 func (p *planner) moveOut(m *member, why string) {
 	if !m.joined || !m.load.Busy {
 		p.dismiss(m, departure{why: why})
-	} else if !m.cordoned && p.callable(m) {
+	} else if !m.cordoned {
+		p.askToCordon(m, why)
+	}
+}
+
+func (p *planner) askToCordon(m *member, why string) {
+	if p.callable(m) && !slices.ContainsFunc(p.cordon, func(d departure) bool { return d.id == m.ID }) {
 		p.cordon = append(p.cordon, departure{id: m.ID, why: why})
 	}
 }

@@ -3,13 +3,15 @@ package elastic
 // floorGap is how many nodes the policy's minimum or the queue's lacks. An unknown node counts toward
 // the policy's. It counts toward the queue's unless it was spare: a rise in that is new demand.
 func (p *planner) floorGap() int {
-	counted := 0
+	// Nodes that are being emptied count, or their replacements could take the room beside them.
+	held := len(p.heldBy(p.starved.emptying))
+	counted := held
 	for _, b := range p.bins {
 		if !b.spareWhenLost() {
 			counted++
 		}
 	}
-	return max(p.policy.MinNodes-len(p.bins), p.minNodes-counted, 0)
+	return max(p.policy.MinNodes-len(p.bins)-held, p.minNodes-counted, 0)
 }
 
 // noteSpare finds the idle nodes beyond the number that the queue counts.

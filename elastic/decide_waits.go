@@ -43,6 +43,9 @@ func (p *planner) explain(waiting []batch) {
 }
 
 func (p *planner) whyUnplaced(requests batch) WaitReason {
+	if p.starved.emptying.isFor(requests.shape) {
+		return WaitMakingWay
+	}
 	for _, c := range p.ongoing {
 		if c.owner == requests.shape && !c.failed[c.owner] && p.creating[c.owner] == 0 {
 			return WaitMakingWay

@@ -22,7 +22,7 @@ func (p *planner) makeWay(unplaced []batch) {
 	}
 	idle, hostsLeft := p.idleByHost(), p.policy.MaxStarting
 	for _, requests := range unplaced {
-		if slices.ContainsFunc(p.ongoing, func(c *clearing) bool { return c.owner == requests.shape }) {
+		if p.isClearingFor(requests.shape) {
 			continue
 		}
 		victims, hosts := p.victimsForRoom(requests, idle, min(requests.count, hostsLeft))
@@ -42,6 +42,10 @@ func (p *planner) makeWay(unplaced []batch) {
 		}
 		hostsLeft -= len(hosts)
 	}
+}
+
+func (p *planner) isClearingFor(s shape) bool {
+	return slices.ContainsFunc(p.ongoing, func(c *clearing) bool { return c.owner == s })
 }
 
 func (p *planner) beginClearing(requests batch, victims []*bin, hosts []string) {

@@ -20,8 +20,9 @@ import (
 )
 
 type task struct {
-	req    elastic.Request
-	length time.Duration
+	req      elastic.Request
+	length   time.Duration
+	streamed bool
 	// node and ends are set while it runs.
 	node elastic.NodeID
 	ends time.Time
@@ -41,6 +42,7 @@ type taskQueue struct {
 	closed   map[elastic.NodeID]bool
 	retired  []elastic.NodeID
 	rejected []elastic.Request
+	cordoned int
 	// The tests set these.
 	deaf bool
 	// cutOff holds the hosts whose workers cannot reach the queue.
@@ -49,6 +51,10 @@ type taskQueue struct {
 	onRetire  func()
 	anonymous bool
 	minNodes  int
+	// stream, unless nil, is a request of which some always wait. Its tasks take streamLength and 7 to 13 seconds.
+	stream       *elastic.Request
+	streamLength time.Duration
+	streamed     int
 }
 
 func (q *taskQueue) with(do func()) {
@@ -92,6 +98,24 @@ func (q *taskQueue) advance() {
 				q.begun++
 			}
 		}
+	}
+	q.topUp()
+}
+
+func (q *taskQueue) topUp() {
+	if q.stream == nil {
+		return
+	}
+	lacking := 12
+	for _, t := range q.tasks {
+		if t.streamed && t.node == "" {
+			lacking--
+		}
+	}
+	for range lacking {
+		q.streamed++
+		length := q.streamLength + time.Duration(7+q.streamed*5%7)*time.Second
+		q.tasks = append(q.tasks, &task{req: *q.stream, length: length, streamed: true})
 	}
 }
 
@@ -147,7 +171,7 @@ func (q *taskQueue) Retire(_ context.Context, id elastic.NodeID) error {
 }
 
 func (q *taskQueue) Cordon(_ context.Context, id elastic.NodeID) error {
-	q.with(func() { q.closed[id] = true })
+	q.with(func() { q.closed[id], q.cordoned = true, q.cordoned+1 })
 	return nil
 }
 

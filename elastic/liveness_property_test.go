@@ -162,6 +162,40 @@ func (r *referee) watch(d time.Duration) {
 	}
 }
 
+// starvationBound allows for four emptyings: a place, and each of three hosts, as a terse Factory
+// rules none out. Each takes CordonAfter, the longest task (13 s), a back-off and a start.
+const starvationBound = 4 * (time.Minute + 30*time.Second)
+
+func TestEveryRequestThatAHostCouldHoldGetsANodeInTimeBesideAStreamOfOthers(t *testing.T) {
+	elastic.CheckProperty(t, 100, func(t *rapid.T) {
+		s := drawStory(t)
+		s.policy.CordonAfter, s.policy.Interval = time.Minute, calm
+		stream, req := drawAmounts(t), drawAmounts(t)
+		if !slices.ContainsFunc(s.hosts, func(h elastictest.Host) bool {
+			return holds(elastic.Resources{CPU: h.CPU, Memory: h.Memory, GPUs: make([]string, h.GPU)}, req)
+		}) {
+			t.Skip("no host could hold it")
+		}
+		rapid.SyncTest(t, func(t *rapid.T) {
+			w := worldOf(t, s.hosts...)
+			w.polled, w.terse = s.polled, s.terse
+			w.queue.flood(stream)
+			w.master(s.policy)
+			w.pass(30 * time.Second)
+			began := w.queue.submitFirst(req)
+			for submitted := time.Now(); !began(); w.pass(calm) {
+				if time.Since(submitted) > starvationBound {
+					t.Logf("the Scaler's log:\n%s", w.transcript())
+					t.Fatalf("a task of %v is starved by those of %v\n%v", req, stream, s)
+				}
+				if most := s.policy.MaxNodes; most > 0 && len(w.lab.Nodes()) > most {
+					t.Fatalf("there are more nodes than the policy allows\n%v", s)
+				}
+			}
+		})
+	})
+}
+
 // Tasks that compete take their turns, so the clock starts again whenever one begins.
 func TestEveryRequestThatAHostCouldHoldWithoutTheIdleNodesGetsANodeInTime(t *testing.T) {
 	elastic.CheckProperty(t, 300, func(t *rapid.T) {

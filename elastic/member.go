@@ -18,6 +18,8 @@ type member struct {
 
 	joined bool
 	load   Load
+	// begun is what tasks have taken of it since the Demand before. Its CPU is positive if any has.
+	begun Resources
 	// absentSince is when a running node last could have joined; idleSince when it was last needed.
 	absentSince, idleSince time.Time
 	// busyAt is when it last had work. lostAt is when it became Unknown.
@@ -53,6 +55,24 @@ func (m *member) oversized(size Request) bool {
 	return max(ask.CPU, ask.MaxCPU) > max(size.CPU, size.MaxCPU, 1) || ask.GPU > size.GPU ||
 		ask.Memory > size.Memory || ask.Scratch > size.Scratch || (ask.Exclusive && !size.Exclusive)
 }
+
+// asked is what this Run asked of the Factory for the node, if anything.
+func (m *member) asked() Request {
+	if m.order == nil {
+		return Request{}
+	}
+	return m.order.ask
+}
+
+// couldHold reports whether the request would fit on the node if that had no work.
+func (m *member) couldHold(req Request) bool {
+	return req.Fits(m.Resources) && req.suits(&m.Node, m.asked(), false)
+}
+
+func (m *member) atWork() bool { return m.State == Running && m.joined }
+
+// movable reports whether the node's end would free room that a new node may have.
+func (m *member) movable() bool { return m.State == Running && !m.going() && !m.Draining }
 
 func (m *member) going() bool { return m.leaving || m.retired || m.State == Stopping }
 

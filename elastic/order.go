@@ -48,7 +48,7 @@ func (o order) fallbacks(refusal error) (smaller []Request) {
 		}
 		smaller = append(smaller, one)
 	}
-	return slices.DeleteFunc(smaller, func(req Request) bool { return shapeOf(req) == shapeOf(o.ask) })
+	return slices.DeleteFunc(smaller, o.ask.Equal)
 }
 
 // times is a request for one node that holds n of these.

@@ -32,6 +32,9 @@ type Policy struct {
 	// Backoff is the first wait before a request that has failed is tried again. It doubles, to
 	// 10 times as long for lack of capacity and 60 times for other failures. The default is a second.
 	Backoff time.Duration
+	// CordonAfter is how long smaller tasks may pass a request before busy nodes are emptied for it,
+	// if the queue is a [Cordoner]. The default is five minutes. A negative value never empties any.
+	CordonAfter time.Duration
 	// AdoptTimeout is how long Run starts no node while a host has been silent from the outset,
 	// as it may hold an earlier master's nodes. The default is the Expiry of the nodes that were
 	// found on other hosts, or 30 seconds if there were none. A negative value does not wait.
@@ -64,6 +67,7 @@ func (p Policy) withDefaults() Policy {
 	p.MaxNodes, p.MaxStarts, p.MaxStarting = cmp.Or(p.MaxNodes, math.MaxInt), cmp.Or(p.MaxStarts, math.MaxInt), cmp.Or(p.MaxStarting, 8)
 	p.IdleTimeout, p.JoinTimeout = cmp.Or(p.IdleTimeout, time.Minute), cmp.Or(p.JoinTimeout, 2*time.Minute)
 	p.Backoff, p.Interval = cmp.Or(p.Backoff, time.Second), cmp.Or(p.Interval, time.Second)
+	p.CordonAfter = cmp.Or(p.CordonAfter, 5*time.Minute)
 	p.Logger = cmp.Or(p.Logger, slog.New(slog.DiscardHandler))
 	return p
 }

@@ -49,7 +49,8 @@ type Load struct {
 }
 
 // Cordoner is a Queue that can empty a busy node. Without it a node that has to go, as it is
-// Draining, Outdated or beyond MaxNodes, stays until it happens to be idle.
+// Draining, Outdated or beyond MaxNodes, stays until it happens to be idle, and a stream of small
+// tasks can keep a large one waiting.
 type Cordoner interface {
 	// Cordon gives the node no new work, for good, and lets it finish what it has.
 	Cordon(ctx context.Context, id NodeID) error

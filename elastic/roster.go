@@ -31,10 +31,11 @@ type roster struct {
 	// ended keeps late news from bringing a node back.
 	ended    map[NodeID]ending
 	setbacks map[shape]setback
-	// lastStep, clearings and futility are as in a situation.
-	lastStep  tick
-	clearings []*clearing
-	futility  futility
+	// lastStep, clearings, futility and starvation are as in a situation.
+	lastStep   tick
+	clearings  []*clearing
+	futility   futility
+	starvation starvation
 	// worked is set once any node has been seen running.
 	worked bool
 	// failures have yet to be given to Policy.OnFailure.

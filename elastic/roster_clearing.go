@@ -26,7 +26,7 @@ func (r *roster) followClearings(members []member, now time.Time) {
 
 // planned takes in what a plan has decided about clearings.
 func (r *roster) planned(p plan) {
-	r.clearings = p.ongoing
+	r.clearings, r.starvation = p.ongoing, p.starved
 	for _, c := range p.placeless {
 		r.futility.add(c.owner, failure{trials: r.trialsOf(c), placeless: true}, time.Now(), r.policy.Backoff)
 	}
@@ -46,6 +46,7 @@ func (r *roster) settledClearings() (settled []*clearing) {
 func (r *roster) startedFor(create *entry, host string) {
 	key := shapeOf(create.order.reason)
 	r.clearings = slices.DeleteFunc(r.clearings, func(c *clearing) bool { return c.owner == key })
+	delete(r.starvation.delays, key)
 	r.futility.started(key, host, create.seq)
 }
 

@@ -11,15 +11,16 @@ import (
 // copies out what decide needs.
 func (r *roster) situation(demand *Demand) situation {
 	s := situation{
-		now:       time.Now(),
-		policy:    r.policy,
-		blind:     demand == nil,
-		starts:    r.starts,
-		rangeCPU:  r.rangeCPU,
-		setbacks:  r.setbacks,
-		lastStep:  r.lastStep,
-		clearings: r.clearings,
-		futility:  r.futility,
+		now:        time.Now(),
+		policy:     r.policy,
+		blind:      demand == nil,
+		starts:     r.starts,
+		rangeCPU:   r.rangeCPU,
+		setbacks:   r.setbacks,
+		lastStep:   r.lastStep,
+		clearings:  r.clearings,
+		futility:   r.futility,
+		starvation: r.starvation,
 	}
 	r.lastStep = r.tick()
 	for _, e := range r.counted() {
@@ -71,6 +72,7 @@ func (r *roster) noteLoad(e *entry, demand Demand, now time.Time) {
 	if !e.joined {
 		e.idleSince = now
 	}
+	e.begun = growth(e.load.freeOf(e.Resources), load.freeOf(e.Resources))
 	if e.joined, e.load = joined, load; load.Busy {
 		load.LastBusy = now
 	}

@@ -28,8 +28,9 @@ const (
 
 // Scaler keeps a Factory's nodes in step with a Queue. It packs the waiting requests, largest
 // first, onto what is free or still starting, and creates nodes for what is left over. Idle nodes
-// that are in the way of a request are stopped at once. It stops only nodes that the queue has
-// retired, and it takes all of the Factory's nodes for its own.
+// that are in the way of a request are stopped at once, and busy ones are emptied after
+// [Policy.CordonAfter]. It stops only nodes that the queue has retired, and it takes all of
+// the Factory's nodes for its own.
 type Scaler struct {
 	factory Factory
 	queue   Queue
@@ -139,6 +140,7 @@ func (r *run) step(ctx context.Context) error {
 	r.relist(ctx)
 	s := r.situation(r.demand(ctx))
 	s.frozen = r.frozen()
+	_, s.canCordon = r.queue.(Cordoner)
 	p := decide(s)
 	if err := ctx.Err(); err != nil {
 		return err

@@ -44,7 +44,7 @@ func TestOutdatedNodesFinishTheirWorkAndAreReplaced(t *testing.T) {
 		w.pass(2 * time.Minute)
 		assert.Equal(w, 2, m.created())
 		assert.Equal(w, 1, w.queue.finished())
-		assert.Equal(w, 2, w.logged("runs an older worker"))
+		assert.Equal(w, 3, w.logged("runs an older worker"), "one is cordoned, and both are stopped")
 	})
 }
 

@@ -78,6 +78,9 @@ func (r *run) cordon(ctx context.Context, e *entry, d departure) {
 		err := cordoner.Cordon(bounded, d.id)
 		r.tell(ctx, nil, func() {
 			e.cordoned = err == nil
+			if e.cordoned {
+				r.policy.Logger.InfoContext(ctx, "cordoned node", "node", d.id, "reason", d.why)
+			}
 			r.endCall(ctx, e, FailedCordon, err)
 		})
 	})

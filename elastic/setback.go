@@ -57,6 +57,9 @@ func (s setback) after(req Request, err error, launched, at tick, now time.Time,
 	}
 }
 
+// began is when the failure became known.
+func (s setback) began() time.Time { return s.until.Add(-s.wait) }
+
 func (s setback) reason() WaitReason {
 	switch {
 	case s.full:

@@ -146,6 +146,16 @@ func (l *Lab) admit(req elastic.Request) (*record, error) {
 		r := &record{host: m, ended: make(chan struct{}), node: elastic.Node{
 			ID: elastic.NodeID(fmt.Sprintf("%s:%d", m.Name, pid)), Host: m.Name, PID: pid, State: elastic.Starting,
 			Resources: granted, Started: time.Now(), Labels: m.Labels, Expiry: Expiry,
+			Request: elastic.NodeRequest{
+				CPU:       req.CPU,
+				MaxCPU:    req.MaxCPU,
+				Memory:    req.Memory,
+				Scratch:   req.Scratch,
+				GPU:       req.GPU,
+				GPUMemory: req.GPUMemory,
+				GPUShare:  req.GPUShare,
+				Exclusive: req.Exclusive,
+			},
 		}}
 		l.records[r.node.ID], l.live = r, append(l.live, r)
 		return r, nil
