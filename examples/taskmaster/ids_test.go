@@ -47,7 +47,7 @@ func (f oneID) Watch(ctx context.Context, report func(elastic.Event)) error {
 func TestANodeGetsTasksThoughItsIDWasThatOfAClosedOne(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		lab := elastictest.NewLab(elastictest.Host{Name: "a", CPU: 1})
-		q := &queue{closed: map[elastic.NodeID]bool{}}
+		q := newQueue(nil)
 		scaler := elastic.NewScaler(reopener{oneID{lab.Factory()}, q}, q, elastic.Policy{})
 		go func() { _ = scaler.Run(t.Context()) }()
 		for line, end := range []func(){

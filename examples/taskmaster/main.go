@@ -3,6 +3,8 @@
 //
 //	seq 100 | sed 's/^/factor /' | taskmaster -c pool.yaml
 //
+// A task takes one CPU, or as many as its line begins with: "CPU=4 make -j4".
+//
 // The hosts need nothing installed, and no route to this machine: the program ships itself,
 // and its workers call back through a tunnel. A task whose worker dies is run again.
 //

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -43,7 +44,8 @@ func master(ctx context.Context, configFile string, policy elastic.Policy) error
 	self.Master, self.Tunnel = listener.Addr().String(), true
 	factory := pool.Factory(self)
 
-	q, results := &queue{closed: map[elastic.NodeID]bool{}}, make(chan result)
+	results := make(chan result)
+	q := newQueue(results)
 	scaler := elastic.NewScaler(reopener{factory, q}, q, policy)
 	ctx, end := context.WithCancelCause(ctx)
 	var parts sync.WaitGroup
@@ -80,7 +82,7 @@ func feed(ctx context.Context, q *queue, scaler *elastic.Scaler, results <-chan 
 				continue
 			}
 			read++
-			q.add(task{Line: read, Command: command})
+			q.add(task{Line: read, Command: command, request: requestOf(command)})
 			scaler.Wake()
 		case r := <-results:
 			done++
@@ -95,6 +97,15 @@ func feed(ctx context.Context, q *queue, scaler *elastic.Scaler, results <-chan 
 		return err
 	}
 	return errDone
+}
+
+// requestOf reads the "CPU=4" that may begin a command. To the shell, that sets a variable.
+func requestOf(command string) elastic.Request {
+	var req elastic.Request
+	if _, err := fmt.Sscanf(command, "CPU=%d", &req.CPU); err != nil {
+		req.CPU = 1
+	}
+	return req
 }
 
 func accept(ctx context.Context, listener net.Listener, q *queue, results chan<- result) {

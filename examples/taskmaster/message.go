@@ -11,6 +11,8 @@ type (
 	task struct {
 		Line    int    `json:"line"`
 		Command string `json:"command"`
+		// request is for the master alone.
+		request elastic.Request
 	}
 	result struct {
 		Line   int            `json:"line"`

@@ -10,14 +10,22 @@ import (
 	"github.com/pool/pool/elastic"
 )
 
-// queue hands out tasks of one CPU each. It is an [elastic.Queue] and an [elastic.Cordoner].
+// queue gives each worker the oldest tasks that fit on it, by the Scaler's own arithmetic. It is an
+// [elastic.Queue], an [elastic.Cordoner] and an [elastic.Rejecter].
 type queue struct {
+	// rejected gets a result for each task that can never run.
+	rejected chan<- result
+
 	mu      sync.Mutex
 	waiting []task
 	// workers are oldest first. Filling them in that order lets the youngest fall idle.
 	workers []*worker
 	// closed nodes get no more tasks, even if they call again, until their id is another node's.
 	closed map[elastic.NodeID]bool
+}
+
+func newQueue(rejected chan<- result) *queue {
+	return &queue{rejected: rejected, closed: map[elastic.NodeID]bool{}}
 }
 
 // worker is one connection from a node.
@@ -29,17 +37,36 @@ type worker struct {
 	lastBusy time.Time
 }
 
+func (w *worker) free() elastic.Resources {
+	free := elastic.Resources{CPU: w.CPU}
+	for _, t := range w.running {
+		free = free.Without(t.request)
+	}
+	return free
+}
+
 // change runs do under the lock, and then hands out what can be.
 func (q *queue) change(do func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	do()
 	for _, w := range q.workers {
-		for len(q.waiting) > 0 && len(w.running) < w.CPU && !q.closed[w.Node] {
-			t := q.waiting[0]
-			q.waiting, w.running[t.Line] = q.waiting[1:], t
-			w.assigned <- t
+		if !q.closed[w.Node] {
+			q.fill(w)
 		}
+	}
+}
+
+func (q *queue) fill(w *worker) {
+	for free := w.free(); free.CPU > 0; free = w.free() {
+		at := slices.IndexFunc(q.waiting, func(t task) bool { return t.request.Fits(free) })
+		if at < 0 {
+			return
+		}
+		t := q.waiting[at]
+		q.waiting = slices.Delete(q.waiting, at, at+1)
+		w.running[t.Line] = t
+		w.assigned <- t
 	}
 }
 
@@ -70,9 +97,12 @@ func (q *queue) leave(w *worker) {
 func (q *queue) Demand(context.Context) (elastic.Demand, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	demand := elastic.Demand{Waiting: slices.Repeat([]elastic.Request{{CPU: 1}}, len(q.waiting)), Joined: map[elastic.NodeID]elastic.Load{}}
+	demand := elastic.Demand{Joined: map[elastic.NodeID]elastic.Load{}}
+	for _, t := range q.waiting {
+		demand.Waiting = append(demand.Waiting, t.request)
+	}
 	for _, w := range q.workers {
-		demand.Joined[w.Node] = elastic.Load{Busy: len(w.running) > 0, Free: elastic.Resources{CPU: w.CPU - len(w.running)}, LastBusy: w.lastBusy}
+		demand.Joined[w.Node] = elastic.Load{Busy: len(w.running) > 0, Free: w.free(), LastBusy: w.lastBusy}
 	}
 	return demand, nil
 }
@@ -90,6 +120,27 @@ func (q *queue) Retire(_ context.Context, id elastic.NodeID) error {
 func (q *queue) Cordon(_ context.Context, id elastic.NodeID) error {
 	q.change(func() { q.closed[id] = true })
 	return nil
+}
+
+// Reject fails every waiting task with that request.
+func (q *queue) Reject(ctx context.Context, req elastic.Request, cause error) {
+	var failed, kept []task
+	q.change(func() {
+		for _, t := range q.waiting {
+			if t.request.Equal(req) {
+				failed = append(failed, t)
+			} else {
+				kept = append(kept, t)
+			}
+		}
+		q.waiting = kept
+	})
+	for _, t := range failed {
+		select {
+		case q.rejected <- result{Line: t.Line, Error: cause.Error()}:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // reopen is for an id whose node has ended. A host may give it to a later node.

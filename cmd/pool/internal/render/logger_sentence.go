@@ -31,8 +31,8 @@ func sentenceOf(record slog.Record) (sentence string, rest []slog.Attr) {
 	case "started node", "lost contact with node":
 		take("request")
 		sentence = fmt.Sprintf("%s %v", message, take("node"))
-	case "stopping node":
-		sentence = fmt.Sprintf("stopping node %v: %v", take("node"), take("reason"))
+	case "stopping node", "cordoned node":
+		sentence = fmt.Sprintf("%s %v: %v", message, take("node"), take("reason"))
 	case "a node has ended", "a node ended as soon as it was ready":
 		sentence = fmt.Sprintf("node %v %s", take("node"), strings.TrimPrefix(message, "a node "))
 	case "waiting for room", "cannot start a node", "cannot cordon a node", "cannot retire a node", "cannot stop a node",
