@@ -85,10 +85,11 @@ func TestSmallTasksThatNeverHaveToWaitAreSeenToPassALargeOne(t *testing.T) {
 
 func TestOtherHostsWorkOnWhileOneIsEmptied(t *testing.T) {
 	onHosts(t, []elastictest.Host{smallHost, {Name: "b", CPU: 3}}, func(w *world) {
-		w.queue.submit(1, oneCPU, 100*time.Second)
-		w.queue.flood(oneCPU)
+		w.queue.submit(1, oneCPU, 105*time.Second)
 		m := w.master(elastic.Policy{CordonAfter: time.Minute})
-		w.pass(10 * time.Second)
+		w.pass(7 * time.Second)
+		w.queue.flood(oneCPU)
+		w.pass(8 * time.Second)
 		began := w.queue.submitFirst(fourCPUs)
 		w.pass(80 * time.Second)
 		assert.Equal(w, 1, m.reasons()[elastic.WaitMakingWay])
@@ -110,8 +111,9 @@ func TestOtherHostsWorkOnWhileOneIsEmptied(t *testing.T) {
 func TestATaskThatNeverEndsNeitherBlocksTheLargeRequestNorIdlesItsHost(t *testing.T) {
 	onHosts(t, []elastictest.Host{smallHost, {Name: "b", CPU: 4}}, func(w *world) {
 		w.queue.submit(1, oneCPU, 1000*time.Hour)
-		w.queue.flood(oneCPU)
 		w.master(elastic.Policy{CordonAfter: time.Minute, Interval: calm})
+		w.pass(7 * time.Second)
+		w.queue.flood(oneCPU)
 		w.pass(20 * time.Second)
 		began := w.queue.submitFirst(fourCPUs)
 		w.pass(6 * time.Minute)
