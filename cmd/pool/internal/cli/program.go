@@ -83,7 +83,7 @@ pool submit --array 0-199 --gpu 1 --file . --gitignore -- python trial.py`,
 	addGroup(root, "Work for later", a.submitCommand(), a.jobsCommand(), a.retryCommand(), a.balanceCommand())
 	addGroup(root, "Set up", a.initCommand(), a.trustCommand(), a.doctorCommand())
 	addGroup(root, "Maintain", a.enableCommand(), a.disableCommand(), a.drainCommand(), a.reserveCommand(), a.cleanCommand())
-	addGroup(root, "Other", a.demoCommand(), a.versionCommand(), a.completionCommand())
+	addGroup(root, "Other", a.demoCommand(), a.apiCommand(), a.versionCommand(), a.completionCommand())
 	root.SetHelpCommand(helpCommand("Other"))
 	return root
 }
