@@ -16,6 +16,8 @@ builds:
     goarch: [amd64, arm64]
     flags: [-trimpath]
     ldflags: ["-s -w -X main.version=v{{ .Version }}"]
+    hooks:
+      post: python3 python/backend/sshpool_build.py "{{ .Path }}" {{ .Os }}_{{ .Arch }} "{{ .Version }}" dist
 
 archives:
   - formats: [tar.gz]
@@ -49,6 +51,8 @@ nfpms:
 
 checksum:
   name_template: checksums.txt
+  extra_files:
+    - glob: dist/*.whl
 
 snapshot:
   # GoReleaser reads neither tag nor commit from a repository that has no remote.

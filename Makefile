@@ -6,7 +6,7 @@ PACKAGES ?= ./...
 RACE ?= $(CI)
 # It begins first, so that the others run beside it.
 SLOWEST := $(if $(filter ./...,$(PACKAGES)),./integration)
-ENGINES ?= dask ray torchrun
+ENGINES ?= dask parsl submitit ray torchrun redis
 # The released commits, oldest first. make compat holds today's source to each of them.
 RELEASES ?= ced0144a1d0f13f0156d52ee65bac2508ae581cf
 # A Debian suite and an architecture.
@@ -43,17 +43,18 @@ stress: openssh ## 10,000 operations under faults on real sshd (SEED=7 for anoth
 fuzz: ## fuzz each parser (FUZZTIME=10m for longer)
 	scripts/fuzz.sh $(or $(FUZZTIME),20s)
 
-bench: openssh ## measure pool beside its peers (needs pdsh, clustershell, pssh, parallel and rsync)
+bench: openssh ## measure pool beside its peers (needs pdsh, clustershell, pssh, parallel, rsync and micromamba)
+	scripts/fetch-engine.sh dask >/dev/null
 	go test -count=1 -timeout 1h -tags bench -v ./integration -run '^TestBench'
 	go test -run '^$$' -bench 'LoadConfig|OnePlacement|Journal' ./sshpool ./sshpool/internal/placement ./sshpool/internal/agent/usage
 
-test-engines: openssh ## run real Dask, Ray and torchrun on real sshd (ENGINES=dask for one); needs micromamba
+test-engines: openssh ## run real Dask, Parsl, submitit, Ray, torchrun and Redis on real sshd (ENGINES=dask for one); needs micromamba
 	@set -e; for engine in $(ENGINES); do \
-		scripts/fetch-engine.sh $$engine; \
-		.tools/$$engine/bin/ruff check --quiet --no-cache --extend-select ANN integration/engines; \
-		.tools/$$engine/bin/mypy --strict --no-error-summary --allow-untyped-calls --cache-dir .tools/$$engine/mypy integration/engines/testdata/$${engine}_*.py; \
-		scripts/test.sh -tags engines -count=1 -run "(?i)^Test$$engine" ./integration/engines; \
+		prefix=$$(scripts/fetch-engine.sh $$engine); \
+		scripts=$$(find integration/engines/testdata -name "$${engine}_*.py"); \
+		[ -z "$$scripts" ] || "$$prefix/bin/mypy" --strict --no-error-summary --allow-untyped-calls --cache-dir "$$prefix/mypy" $$scripts; \
 	done
+	scripts/test.sh -tags engines -count=1 -parallel 3 -timeout 20m -run "(?i)^Test($$(echo $(ENGINES) | tr ' ' '|'))" ./integration/engines
 
 test-vm: openssh ## logout, reboot, power cut and memory limits on Debian under QEMU (VM=trixie-amd64 for another); needs debootstrap, and root once
 	scripts/build-vm.sh $(VM)
@@ -65,7 +66,7 @@ lint: ## run go vet and golangci-lint, and the linters of the shell, JavaScript 
 	@command -v shellcheck >/dev/null || { echo "make lint needs shellcheck: install the package of that name" >&2; exit 1; }
 	shellcheck $(SCRIPTS)
 	scripts/lint-js.sh
-	pyflakes3 integration/engines/testdata
+	scripts/lint-python.sh
 
 cross: ## check that everything compiles for macOS and arm64
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...

@@ -30,9 +30,10 @@ var (
 	ipv6         = []string{"fd00::11", "fd00::12", "fd00::13"}
 )
 
-// ownMounts gives a host its own /dev/shm, and the folder $0 for Ray. Pids repeat from host to host,
+// ownMounts gives a host its own /dev/shm, the folder $0, and a new boot id each time that it starts. Pids repeat from host to host,
 // and OpenMP aborts when it meets another process's half-written /dev/shm/__KMP_REGISTERED_LIB_<pid>_<uid>.
-const ownMounts = `mount -t tmpfs shm /dev/shm && mount -t tmpfs tmp "$0" && exec "$@"`
+const ownMounts = `mount -t tmpfs shm /dev/shm && mount -t tmpfs tmp "$0" &&
+	cat /proc/sys/kernel/random/uuid >/dev/shm/boot && mount --bind /dev/shm/boot /proc/sys/kernel/random/boot_id && exec "$@"`
 
 // lab is the hosts h1 to h3, of two CPUs each. Each has its own mounts and process table,
 // so that stopping its server is a power cut.
@@ -45,20 +46,47 @@ type lab struct {
 // newLab takes its workers from the engine's section of the docs, so that the recipe is what is
 // tested. Its activation is replaced, as are the further pairs of texts.
 func newLab(t *testing.T, engine string, addresses []string, replacements ...string) *lab {
-	bin, err := filepath.Abs(filepath.Join("../../.tools", strings.ToLower(engine), "bin"))
+	bin := binOf(t, engine)
+	recipe := snippets(t, "engines.md", engine, "yaml")[0]
+	return newLabWith(t, bin, addresses, strings.NewReplacer(append(replacements, activation, "export PATH="+bin+":$PATH")...).Replace(recipe))
+}
+
+// activation is how the docs put an engine on the PATH.
+const activation = "conda activate ml"
+
+func binOf(t *testing.T, engine string) string {
+	name := strings.ToLower(engine)
+	if name == "dask" {
+		name = "python"
+	}
+	bin, err := filepath.Abs(filepath.Join("../../.tools", name, "bin"))
 	require.NoError(t, err)
 	require.DirExists(t, bin, "make test-engines installs it")
-	docs, err := os.ReadFile("../../docs/engines.md")
-	require.NoError(t, err)
-	recipe := regexp.MustCompile("(?s)\n## " + engine + "\n.*?```yaml\n(.*?)```").FindSubmatch(docs)
-	require.NotNil(t, recipe)
+	return bin
+}
 
+// snippets are the blocks of one language in a section of the docs.
+func snippets(t *testing.T, page, heading, language string) (blocks []string) {
+	docs, err := os.ReadFile(filepath.Join("../../docs", page))
+	require.NoError(t, err)
+	_, section, _ := strings.Cut(string(docs), "\n## "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(section, -1) {
+		blocks = append(blocks, block[1])
+	}
+	require.NotEmpty(t, blocks)
+	return blocks
+}
+
+// unshared is a folder of which each host has an empty one of its own.
+func (l *lab) unshared() string { return filepath.Join(l.dir, "t") }
+
+func newLabWith(t *testing.T, bin string, addresses []string, config string) *lab {
 	servers := sshdlab.New(t)
 	l := &lab{T: t, dir: servers.Dir, bin: bin, hosts: map[string]*sshdlab.Server{}}
-	config := strings.NewReplacer(append(replacements, "conda activate ml", "export PATH="+bin+":$PATH")...).Replace(string(recipe[1]))
 	config += fmt.Sprintf("ssh: {user: %q, key_file: %q, known_hosts: %q, config: none, timeout: 30s}\nplacement: spread\nhosts:\n",
 		servers.User, servers.KeyFile, servers.KnownHosts)
-	private := filepath.Join(l.dir, "t")
+	private := l.unshared()
 	require.NoError(t, os.Mkdir(private, 0o700))
 	for i := 1; i <= 3; i++ {
 		server := servers.Start(sshdlab.Options{
@@ -80,10 +108,15 @@ type process struct {
 }
 
 func (l *lab) start(env []string, argv ...string) *process {
+	return l.startWith(func(*exec.Cmd) {}, env, argv...)
+}
+
+func (l *lab) startWith(prepare func(*exec.Cmd), env []string, argv ...string) *process {
 	ctx, cancel := context.WithTimeout(l.Context(), 2*patience)
 	p := &process{Cmd: exec.CommandContext(ctx, argv[0], argv[1:]...), lab: l}
 	p.Dir, p.Env = l.dir, append(append(os.Environ(), "POOL_CONFIG="+filepath.Join(l.dir, "pool.yaml")), env...)
 	p.Stdout, p.Stderr, p.wait = l.tempFile(), l.tempFile(), sync.OnceValue(p.Wait)
+	prepare(p.Cmd)
 	require.NoError(l, p.Start())
 	l.Cleanup(func() {
 		cancel()
