@@ -19,6 +19,9 @@ import (
 const stopTimeout = 5 * time.Minute
 
 func (l *Lab) dismantle() error {
+	l.mu.Lock()
+	l.closing = true
+	l.mu.Unlock()
 	err := l.stopNodes()
 	for _, s := range l.servers {
 		s.close()

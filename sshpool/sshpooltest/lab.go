@@ -9,13 +9,15 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
+	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/pool/pool/sshpool"
 )
+
+var errClosed = errors.New("the lab is closed")
 
 // Lab is a set of hosts on loopback. Its methods are safe for concurrent use.
 type Lab struct {
@@ -23,10 +25,15 @@ type Lab struct {
 	// where there is no Go toolchain sets it before it calls either.
 	Agents fs.FS
 
-	dir     string
+	dir       string
+	clientKey ssh.PublicKey
+	close     func() error
+
+	mu      sync.Mutex
 	config  sshpool.Config
 	servers map[string]*server
-	close   func() error
+	// closing is set once Close has begun. The hosts stay the same from then on.
+	closing bool
 }
 
 // New starts a server for each host. The caller gives names, and any capacity and labels to
@@ -58,36 +65,69 @@ func (l *Lab) start(hosts []sshpool.Host) error {
 		KnownHosts: filepath.Join(l.dir, "known_hosts"),
 		Config:     "none",
 	}
-	clientKey, err := writeClientKey(l.config.SSH.KeyFile)
+	var err error
+	l.clientKey, err = writeClientKey(l.config.SSH.KeyFile)
 	if err != nil {
 		return err
 	}
-
-	var known strings.Builder
 	for _, host := range hosts {
-		if host.Name == "" || l.servers[host.Name] != nil {
-			return fmt.Errorf("each host needs a name of its own, and %q is not", host.Name)
-		}
-		dir := filepath.Join(l.dir, "host-"+url.PathEscape(host.Name))
-		home, state := filepath.Join(dir, "home"), filepath.Join(dir, "state")
-		err := errors.Join(os.MkdirAll(state, 0o755), os.Mkdir(home, 0o700), os.WriteFile(filepath.Join(home, ".profile"), nil, 0o600))
-		if err != nil {
+		if err := l.add(host); err != nil {
 			return err
 		}
-		s, err := startServer(account, home, clientKey)
-		if err != nil {
-			return err
-		}
-		l.servers[host.Name] = s
-		known.WriteString(knownhosts.Line([]string{s.addr.String()}, s.hostKey) + "\n")
-		host.Hostname, host.Port, host.StateDir, host.KeyFile = s.addr.IP.String(), s.addr.Port, state, ""
-		l.config.Hosts = append(l.config.Hosts, host)
 	}
-	return os.WriteFile(l.config.SSH.KnownHosts, []byte(known.String()), 0o600)
+	return nil
+}
+
+// AddHost starts one more host, as [New] does. Config has it from then on, for [sshpool.Pool.Reload].
+func (l *Lab) AddHost(host sshpool.Host) error {
+	if err := l.add(host); err != nil {
+		return fmt.Errorf("sshpooltest: %w", err)
+	}
+	return nil
+}
+
+func (l *Lab) add(host sshpool.Host) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closing {
+		return errClosed
+	}
+	if host.Name == "" || l.servers[host.Name] != nil {
+		return fmt.Errorf("each host needs a name of its own, and %q is not", host.Name)
+	}
+	dir := filepath.Join(l.dir, "host-"+url.PathEscape(host.Name))
+	home, state := filepath.Join(dir, "home"), filepath.Join(dir, "state")
+	err := errors.Join(os.MkdirAll(state, 0o755), os.MkdirAll(home, 0o700), os.WriteFile(filepath.Join(home, ".profile"), nil, 0o600))
+	if err != nil {
+		return err
+	}
+	s, err := startServer(l.config.SSH.User, home, state, l.clientKey)
+	if err != nil {
+		return err
+	}
+	if err := appendLine(l.config.SSH.KnownHosts, knownhosts.Line([]string{s.addr.String()}, s.hostKey)); err != nil {
+		s.close()
+		return err
+	}
+	l.servers[host.Name] = s
+	host.Hostname, host.Port, host.StateDir, host.KeyFile = s.addr.IP.String(), s.addr.Port, state, ""
+	l.config.Hosts = append(l.config.Hosts, host)
+	return nil
+}
+
+func appendLine(path, line string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(line + "\n")
+	return errors.Join(err, file.Close())
 }
 
 // Config is the lab's inventory, for [sshpool.New]. It reads nothing from ~/.ssh.
 func (l *Lab) Config() sshpool.Config {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	config := l.config
 	config.Hosts, config.Agents = slices.Clone(config.Hosts), l.Agents
 	return config
@@ -95,33 +135,36 @@ func (l *Lab) Config() sshpool.Config {
 
 // Down drops a host's connections and refuses new ones. Its nodes run on, as behind a broken link.
 func (l *Lab) Down(name string) error {
-	s, err := l.server(name)
-	if err == nil {
+	return l.onHost(name, func(s *server) error {
 		s.down()
-	}
-	return err
+		return nil
+	})
 }
 
-// Up makes a host that is down answer again.
-func (l *Lab) Up(name string) error {
-	s, err := l.server(name)
-	if err != nil {
-		return err
+// Hang makes a host fall silent, as when its cable is pulled: connections stay open and new ones are
+// accepted, but nothing passes either way, so only a timeout tells. Its nodes run on.
+func (l *Lab) Hang(name string) error { return l.onHost(name, (*server).hang) }
+
+// Up makes a host that is down or hangs answer again. Connections that outlasted a hang go on, with nothing lost.
+func (l *Lab) Up(name string) error { return l.onHost(name, (*server).up) }
+
+// onHost makes one change to a host at a time, so that none is brought up in the middle of its reboot.
+func (l *Lab) onHost(name string, change func(*server) error) error {
+	l.mu.Lock()
+	s := l.servers[name]
+	l.mu.Unlock()
+	if s == nil {
+		return fmt.Errorf("sshpooltest: the lab has no host %q", name)
 	}
-	if err := s.up(); err != nil {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if err := change(s); err != nil {
 		return fmt.Errorf("sshpooltest: %s: %w", name, err)
 	}
 	return nil
 }
 
-func (l *Lab) server(name string) (*server, error) {
-	if l.servers[name] == nil {
-		return nil, fmt.Errorf("sshpooltest: the lab has no host %q", name)
-	}
-	return l.servers[name], nil
-}
-
-// Close stops every node of every owner, on hosts that are down too, then the servers, and
+// Close stops every node of every owner, on hosts that are down or hang too, then the servers, and
 // removes the lab's files. If a node cannot be stopped the files stay, as its only record.
 // Later calls return the same result.
 func (l *Lab) Close() error { return l.close() }

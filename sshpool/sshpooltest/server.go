@@ -19,27 +19,32 @@ const exitGrace = 2 * time.Second
 
 // server is one host's sshd.
 type server struct {
-	addr          *net.TCPAddr
-	hostKey       ssh.PublicKey
-	config        *ssh.ServerConfig
-	account, home string
+	addr        *net.TCPAddr
+	hostKey     ssh.PublicKey
+	config      *ssh.ServerConfig
+	account     string
+	home, state string
+	gate        gate
 
 	// commands outlive their connection, as under sshd, but not the server.
 	commands     context.Context //nolint:containedctx // It is the server's lifetime.
 	killCommands context.CancelFunc
 	wg           sync.WaitGroup
 
+	// changing is held for the whole of a change that a Lab makes.
+	changing sync.Mutex
+
 	mu     sync.Mutex
 	hangUp func() // nil while down
 	closed bool
 }
 
-func startServer(account, home string, clientKey ssh.PublicKey) (*server, error) {
+func startServer(account, home, state string, clientKey ssh.PublicKey) (*server, error) {
 	_, hostKey, err := newKey()
 	if err != nil {
 		return nil, err
 	}
-	s := &server{addr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}, hostKey: hostKey.PublicKey(), account: account, home: home}
+	s := &server{addr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}, hostKey: hostKey.PublicKey(), account: account, home: home, state: state}
 	s.config = &ssh.ServerConfig{
 		PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 			if !bytes.Equal(key.Marshal(), clientKey.Marshal()) {
@@ -53,11 +58,24 @@ func startServer(account, home string, clientKey ssh.PublicKey) (*server, error)
 	return s, s.up()
 }
 
+// marker is in the environment of every command of this host, and of no other process.
+func (s *server) marker() string { return "SSHPOOLTEST_HOST=" + s.home }
+
 func (s *server) up() error {
+	s.gate.open()
+	return s.listen()
+}
+
+func (s *server) hang() error {
+	s.gate.shut()
+	return s.listen()
+}
+
+func (s *server) listen() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return errors.New("the lab is closed")
+		return errClosed
 	}
 	if s.hangUp != nil {
 		return nil
@@ -109,7 +127,7 @@ func (s *server) close() {
 func (s *server) serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_, channels, requests, err := ssh.NewServerConn(conn, s.config)
+	_, channels, requests, err := ssh.NewServerConn(gatedConn{Conn: conn, gate: &s.gate, dropped: ctx.Done()}, s.config)
 	if err != nil {
 		return
 	}
@@ -119,6 +137,7 @@ func (s *server) serve(ctx context.Context, conn net.Conn) {
 	env := []string{
 		"HOME=" + s.home, "USER=" + s.account, "LOGNAME=" + s.account, "SHELL=" + shell, "PATH=" + os.Getenv("PATH"),
 		fmt.Sprintf("SSH_CONNECTION=%s %d %s %d", from.IP, from.Port, to.IP, to.Port),
+		s.marker(),
 	}
 	for request := range channels {
 		if request.ChannelType() != "session" {
