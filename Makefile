@@ -44,9 +44,10 @@ fuzz: ## fuzz each parser (FUZZTIME=10m for longer)
 	scripts/fuzz.sh $(or $(FUZZTIME),20s)
 
 bench: openssh ## measure pool beside its peers (needs pdsh, clustershell, pssh, parallel, rsync and micromamba)
-	scripts/fetch-engine.sh dask >/dev/null
 	go test -count=1 -timeout 1h -tags bench -v ./integration -run '^TestBench'
 	go test -run '^$$' -bench 'LoadConfig|OnePlacement|Journal' ./sshpool ./sshpool/internal/placement ./sshpool/internal/agent/usage
+	scripts/fetch-engine.sh dask >/dev/null
+	go test -count=1 -tags bench,engines -v ./integration/engines -run '^TestBench'
 
 test-engines: openssh ## run real Dask, Parsl, submitit, Ray, torchrun and Redis on real sshd (ENGINES=dask for one); needs micromamba
 	@set -e; for engine in $(ENGINES); do \

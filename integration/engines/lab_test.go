@@ -40,6 +40,7 @@ const ownMounts = `mount -t tmpfs shm /dev/shm && mount -t tmpfs tmp "$0" &&
 type lab struct {
 	*testing.T
 	dir, bin string
+	servers  *sshdlab.Lab
 	hosts    map[string]*sshdlab.Server
 }
 
@@ -83,7 +84,7 @@ func (l *lab) unshared() string { return filepath.Join(l.dir, "t") }
 
 func newLabWith(t *testing.T, bin string, addresses []string, config string) *lab {
 	servers := sshdlab.New(t)
-	l := &lab{T: t, dir: servers.Dir, bin: bin, hosts: map[string]*sshdlab.Server{}}
+	l := &lab{T: t, dir: servers.Dir, bin: bin, servers: servers, hosts: map[string]*sshdlab.Server{}}
 	config += fmt.Sprintf("ssh: {user: %q, key_file: %q, known_hosts: %q, config: none, timeout: 30s}\nplacement: spread\nhosts:\n",
 		servers.User, servers.KeyFile, servers.KnownHosts)
 	private := l.unshared()

@@ -83,7 +83,7 @@ func TestTheChecksumsCoverEveryArchiveAndPackage(t *testing.T) {
 	d := newDesk(t)
 	d.dir = filepath.Join(checkout(t), "dist")
 	report, _ := d.run("sha256sum", "--check", "checksums.txt")
-	assert.Regexp(t, `^(pool_\S+\.(tar\.gz|deb): OK\n){6}$`, report+"\n")
+	assert.Regexp(t, `^(pool_\S+\.(tar\.gz|deb): OK\n){6}(sshpool-\S+\.whl: OK\n){4}$`, report+"\n")
 }
 
 func TestTheDebInstallsWorksAndGoesAgain(t *testing.T) {
