@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pool/pool/elastic"
 )
@@ -13,7 +14,8 @@ const rounds = 120
 
 // race runs both functions at once. From round to round it delays one or the other, by nothing up to
 // some round trips on loopback, so that each may fall between two steps of the other.
-func race(round int, a, b func()) {
+func (t *queueTrial) race(round int, a, b func()) {
+	defer t.contend()()
 	if round%2 == 1 {
 		a, b = b, a
 	}
@@ -26,6 +28,27 @@ func race(round int, a, b func()) {
 		b()
 	})
 	both.Wait()
+}
+
+// contend keeps the queue's lock in demand until stop is called. A call that lets go of it between
+// two steps then has to wait for it again, which widens a gap of nanoseconds.
+func (t *queueTrial) contend() (stop func()) {
+	const readers, mostReads = 3, 20
+	var (
+		stopped atomic.Bool
+		reading sync.WaitGroup
+	)
+	for range readers {
+		reading.Go(func() {
+			for n := 0; n < mostReads && !stopped.Load(); n++ {
+				_, _ = t.Queue.Demand(t.Context()) // The check's own calls report a fault.
+			}
+		})
+	}
+	return func() {
+		stopped.Store(true)
+		reading.Wait()
+	}
 }
 
 // handOut is a task being submitted, and a worker asking for it.
@@ -49,7 +72,7 @@ func checkRetireRace(t *queueTrial) {
 	for round := range rounds {
 		w, h := t.join(t.newNode(1)), t.nextHandOut()
 		var verdict error
-		race(round, func() { verdict = t.retire(w.ID) }, func() { h.run(t, w) })
+		t.race(round, func() { verdict = t.retire(w.ID) }, func() { h.run(t, w) })
 		t.must("handing out", h.err)
 		switch {
 		case errors.Is(verdict, elastic.ErrBusy):
@@ -78,7 +101,7 @@ func checkDemandRace(t *queueTrial) {
 			taken                int
 			demandErr, workerErr error
 		)
-		race(round, func() { demand, demandErr = t.Queue.Demand(t.Context()) }, func() {
+		t.race(round, func() { demand, demandErr = t.Queue.Demand(t.Context()) }, func() {
 			if worker, workerErr = t.Join(node); workerErr == nil {
 				taken, workerErr = worker.Take()
 			}
