@@ -110,7 +110,7 @@ func checksOf(host *fleet.Host, found wire.Examination) []Check {
 		checkAgent:                    {Detail: shot.Platform},
 		checkFolders:                  found.Folders,
 		checkProfile:                  found.Profile,
-		checkCapacity:                 compareCapacity(host.Site, found.Detected, shot),
+		checkCapacity:                 compareCapacity(host.Entry().Site, found.Detected, shot),
 		checkClock:                    compareClock(time.Until(found.Clock)),
 		checkLogout:                   found.Logout,
 		checkContainer:                found.Container,

@@ -26,11 +26,11 @@ func (p *Pool) Follow(ctx context.Context, interval time.Duration, report func(S
 	if interval <= 0 {
 		return mistake("the interval must be positive")
 	}
-	looks := fleet.NewPoll(p.fleet.Hosts, func(ctx context.Context, host *fleet.Host) (*wire.Snapshot, error) {
+	looks := fleet.NewPoll(func(ctx context.Context, host *fleet.Host) (*wire.Snapshot, error) {
 		return host.Look(ctx, statusLook())
 	})
 	defer looks.Wait()
-	spools := fleet.NewPoll(p.fleet.Hosts, jobs.ReadSpool)
+	spools := fleet.NewPoll(jobs.ReadSpool)
 	defer spools.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -38,8 +38,9 @@ func (p *Pool) Follow(ctx context.Context, interval time.Duration, report func(S
 	// The first round has no earlier answers to fall back on, so a short interval does not cut it short.
 	for patience := roundPatience; ; patience = min(roundPatience, interval) {
 		due := time.Now().Add(interval)
-		looks.Ask(ctx)
-		spools.Ask(ctx)
+		hosts := p.fleet.Inventory().WithSweeps()
+		looks.Ask(ctx, hosts)
+		spools.Ask(ctx, hosts)
 		looks.AwaitAny(ctx)
 		round, endRound := context.WithTimeout(ctx, patience)
 		looks.AwaitRound(round)
@@ -56,15 +57,16 @@ func (p *Pool) Follow(ctx context.Context, interval time.Duration, report func(S
 }
 
 func summarizeAnswers(looks []fleet.Answer[*wire.Snapshot], spools []fleet.Answer[wire.SweepsReply]) (Status, []Sweep) {
-	survey := fleet.SurveyOf(looks)
-	status := statusOf(survey)
-	for i, look := range looks {
+	// A host that is gone tells only of the jobs that ended there.
+	listed := fleet.Where(looks, func(look fleet.Answer[*wire.Snapshot]) bool { return !look.Host.Gone() })
+	status := statusOf(fleet.SurveyOf(listed))
+	for i, look := range listed {
 		if look.Err != nil && !look.At.IsZero() {
 			status.Hosts[i].LastSeen = new(look.At)
 		}
 	}
 	var sweeps []Sweep
-	for _, summary := range jobs.Public(survey, spools) {
+	for _, summary := range jobs.Public(fleet.SurveyOf(looks), spools) {
 		sweeps = append(sweeps, publicSweep(summary))
 	}
 	return status, sweeps

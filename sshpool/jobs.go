@@ -23,7 +23,7 @@ type JobList struct {
 // Sweeps lists those of every account, oldest first, until they are cleaned. When hosts are
 // silent it returns what it saw beside an [*elastic.PartialError].
 func (p *Pool) Sweeps(ctx context.Context) ([]Sweep, error) {
-	watch := jobs.NewWatch(ctx, p.launcher, p.fleet.Hosts)
+	watch := jobs.NewWatch(ctx, p.launcher)
 	defer watch.Close()
 	lab, err := watch.Heard(ctx)
 	if err != nil {
@@ -59,7 +59,7 @@ func (p *Pool) withJobs(ctx context.Context, ids []JobID, do func(*jobs.Watch, *
 	if err != nil {
 		return err
 	}
-	watch := jobs.NewWatch(ctx, p.launcher, p.fleet.Hosts)
+	watch := jobs.NewWatch(ctx, p.launcher)
 	defer watch.Close()
 	lab, selections, err := watch.Select(ctx, parsed)
 	if err == nil {
@@ -142,7 +142,7 @@ func throttle(progress func([]Sweep)) (due func() bool) {
 //
 // Progress, unless nil, is told how the unfinished sweeps stand, ten times a second at most.
 func (p *Pool) Balance(ctx context.Context, progress func([]Sweep)) error {
-	watch := jobs.NewWatch(ctx, p.launcher, p.fleet.Hosts)
+	watch := jobs.NewWatch(ctx, p.launcher)
 	defer watch.Close()
 	due := throttle(progress)
 	return watch.Balance(ctx, func(lab *jobs.Lab) {

@@ -9,6 +9,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
+	"github.com/pool/pool/sshpool/internal/placement"
 	"github.com/pool/pool/sshpool/internal/remote"
 )
 
@@ -173,7 +174,9 @@ func stillClosed(host *fleet.Host, binding *record.Mark) error {
 	switch {
 	case binding != nil:
 		return fmt.Errorf("%s is still %v; only %s can enable it", host.Name(), binding, binding.By)
-	case host.Entry.Disabled:
+	case host.Entry().Departure != placement.Stays:
+		return fmt.Errorf("%s is still disabled %s", host.Name(), host.Entry().WhyDisabled())
+	case host.Entry().Disabled:
 		return fmt.Errorf("%s is still disabled in the config; set enabled: true there", host.Name())
 	}
 	return nil

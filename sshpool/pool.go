@@ -16,6 +16,7 @@ import (
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool/internal/agent"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/jobs"
@@ -30,9 +31,10 @@ const defaultTimeout = 10 * time.Second
 
 // Pool is an inventory with its connections. It is safe for concurrent use.
 type Pool struct {
-	fleet    *fleet.Fleet
-	launcher *launch.Launcher
-	dialer   *transport.Dialer
+	fleet     *fleet.Fleet
+	launcher  *launch.Launcher
+	dialer    *transport.Dialer
+	reloading wait.Mutex
 }
 
 // New validates the config. It connects to each host when that is first needed.
@@ -52,19 +54,31 @@ func New(cfg Config) (*Pool, error) {
 }
 
 func newPool(cfg Config, log *slog.Logger, dialer *transport.Dialer, opener remote.Opener) *Pool {
-	options := fleet.Options{Owner: cfg.Owner, Log: log, Opener: opener}
-	if options.Owner == "" {
-		options.Owner = localUser()
+	f := fleet.New(fleet.Options{Hosts: cfg.inventory(), Owner: cfg.owner(), Log: log, Opener: opener})
+	policy, limits := cfg.rules()
+	return &Pool{fleet: f, launcher: launch.New(f, policy, limits, cfg.Progress), dialer: dialer}
+}
+
+func (c Config) owner() string {
+	if c.Owner == "" {
+		return localUser()
 	}
-	someElsewhere := slices.ContainsFunc(cfg.Hosts, func(h Host) bool { return !h.onLoopback() })
-	for _, host := range cfg.Hosts {
-		each := cfg.hostOptions(host)
+	return c.Owner
+}
+
+func (c Config) inventory() (hosts []fleet.HostOptions) {
+	someElsewhere := slices.ContainsFunc(c.Hosts, func(h Host) bool { return !h.onLoopback() })
+	for _, host := range c.Hosts {
+		each := c.hostOptions(host)
 		each.Entry.Site.AmongOthers = someElsewhere && host.onLoopback()
-		options.Hosts = append(options.Hosts, each)
+		hosts = append(hosts, each)
 	}
-	f := fleet.New(options)
-	limits := launch.Limits{Admins: slices.Clone(cfg.Policy.Admins), MaxGPUs: cfg.Policy.MaxGPUs, MaxTime: cfg.Policy.MaxTime}
-	return &Pool{fleet: f, launcher: launch.New(f, placement.Policy(cfg.Placement), limits, cfg.Progress), dialer: dialer}
+	return hosts
+}
+
+func (c Config) rules() (placement.Policy, launch.Limits) {
+	limits := launch.Limits{Admins: slices.Clone(c.Policy.Admins), MaxGPUs: c.Policy.MaxGPUs, MaxTime: c.Policy.MaxTime}
+	return placement.Policy(c.Placement), limits
 }
 
 func (h Host) onLoopback() bool {
@@ -153,7 +167,7 @@ func (p *Pool) hosts(names []string) ([]*fleet.Host, error) {
 		return nil, err
 	}
 	if len(names) == 0 {
-		return p.fleet.Hosts, nil
+		return p.fleet.Hosts(), nil
 	}
 	var hosts []*fleet.Host
 	seen := map[string]bool{}
@@ -170,7 +184,7 @@ func (p *Pool) hosts(names []string) ([]*fleet.Host, error) {
 	return hosts, nil
 }
 
-// handle reads a node id.
+// handle reads a node id, which may be of a host that Reload has removed.
 func (p *Pool) handle(id elastic.NodeID) (fleet.Handle, error) {
 	name, pid, err := splitID(id)
 	if err != nil {
@@ -178,6 +192,9 @@ func (p *Pool) handle(id elastic.NodeID) (fleet.Handle, error) {
 	}
 	hosts, err := p.hosts([]string{name})
 	if err != nil {
+		hosts = []*fleet.Host{p.fleet.Former(name)}
+	}
+	if hosts[0] == nil || errors.Is(err, ErrClosed) {
 		return fleet.Handle{}, err
 	}
 	return fleet.Handle{Host: hosts[0], Ref: wire.Ref{PID: pid}}, nil

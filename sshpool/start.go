@@ -104,7 +104,7 @@ func validate(w deploy.Worker) error {
 }
 
 func (p *Pool) check(w deploy.Worker) error {
-	if err := cmp.Or(validate(w), p.launcher.Limits.CheckTime(w)); err != nil {
+	if err := cmp.Or(validate(w), p.launcher.Limits().CheckTime(w)); err != nil {
 		return err
 	}
 	if _, err := p.hosts(w.Request.Hosts); err != nil || w.Leader == nil {

@@ -77,7 +77,7 @@ type HostUse struct {
 
 // Status asks every host. A host that does not answer is no error: it is [HostUnreachable].
 func (p *Pool) Status(ctx context.Context) (Status, error) {
-	survey := fleet.Look(ctx, p.fleet.Hosts, statusLook())
+	survey := fleet.Look(ctx, p.fleet.Hosts(), statusLook())
 	if err := cmp.Or(ctx.Err(), p.fleet.Closed()); err != nil {
 		return Status{}, err
 	}
@@ -111,7 +111,7 @@ func hostStatus(view fleet.View, nodes []fleet.Node) HostStatus {
 		shown.Capacity = shown.Capacity.AsLastRead()
 		view.Snapshot = &shown
 	}
-	entry, shot := view.Host.Entry, view.Snapshot
+	entry, shot := view.Host.Entry(), view.Snapshot
 	host := HostStatus{
 		Name:   view.Host.Name(),
 		Labels: placement.LabelsOf(entry, shot),
@@ -176,8 +176,8 @@ func hostState(view fleet.View) (HostState, string) {
 		return HostDraining, shot.Mark.Why()
 	case shot.Mark != nil:
 		return HostDisabled, shot.Mark.Why()
-	case view.Host.Entry.Disabled:
-		return HostDisabled, "in the config"
+	case view.Host.Entry().Disabled:
+		return HostDisabled, view.Host.Entry().WhyDisabled()
 	case shot.Trouble != "":
 		return HostDisabled, shot.Trouble
 	case shot.Unwritable != "":

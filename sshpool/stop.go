@@ -73,7 +73,7 @@ func (p *Pool) StopWithJobs(ctx context.Context, options StopOptions, nodes []el
 	if err != nil {
 		return err
 	}
-	watch := jobs.NewWatch(ctx, p.launcher, p.fleet.Hosts)
+	watch := jobs.NewWatch(ctx, p.launcher)
 	defer watch.Close()
 	work, err := watch.Find(ctx, parsed)
 	if err != nil {
@@ -94,9 +94,9 @@ func (p *Pool) StopAllWithJobs(ctx context.Context, options StopOptions, filter 
 		ended, err := p.StopAll(ctx, options, filter)
 		return ended, nil, err
 	}
-	watch := jobs.NewWatch(ctx, p.launcher, p.fleet.Hosts)
+	watch := jobs.NewWatch(ctx, p.launcher)
 	defer watch.Close()
-	nodes, partial := p.nodesToStop(ctx, p.fleet.Hosts, filter)
+	nodes, partial := p.nodesToStop(ctx, p.fleet.Hosts(), filter)
 	lab, err := watch.Heard(ctx)
 	if err != nil {
 		return nil, nil, err

@@ -37,7 +37,7 @@ func (p *Pool) HostKey(ctx context.Context, host string) (HostKey, error) {
 	if err != nil {
 		return HostKey{}, err
 	}
-	key, err := p.dialer.HostKey(ctx, hosts[0].Destination)
+	key, err := p.dialer.HostKey(ctx, hosts[0].Destination())
 	if err != nil {
 		return HostKey{}, fmt.Errorf("%s: %w", host, err)
 	}
@@ -62,7 +62,7 @@ func (p *Pool) Trust(ctx context.Context, key HostKey, replace bool) error {
 	if key.presented.Key == nil {
 		return mistake("only a key that HostKey returned can be trusted")
 	}
-	if err := p.dialer.Trust(ctx, hosts[0].Destination, key.presented, replace); err != nil {
+	if err := p.dialer.Trust(ctx, hosts[0].Destination(), key.presented, replace); err != nil {
 		return fmt.Errorf("%s: %w", key.Host, err)
 	}
 	return nil

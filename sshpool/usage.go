@@ -91,8 +91,9 @@ func (p *Pool) Usage(ctx context.Context, options UsageOptions) (UsageReport, er
 		args.Days = midnights(options.Since, time.Now())
 	}
 
-	replies := make([]wire.TallyReply, len(p.fleet.Hosts))
-	errs := fleet.Each(p.fleet.Hosts, func(i int, host *fleet.Host) (err error) {
+	hosts := p.fleet.Hosts()
+	replies := make([]wire.TallyReply, len(hosts))
+	errs := fleet.Each(hosts, func(i int, host *fleet.Host) (err error) {
 		replies[i], err = remote.Call(ctx, host.Host, wire.Tally, args, tallyTime)
 		return err
 	})
@@ -107,7 +108,7 @@ func (p *Pool) Usage(ctx context.Context, options UsageOptions) (UsageReport, er
 	sums := usageSums{days: args.Days, rows: map[string]*UsageRow{}}
 	// Each name of a machine shows all of its accounts, so the first that answers stands for it.
 	counted := map[string]bool{}
-	for i, host := range p.fleet.Hosts {
+	for i, host := range hosts {
 		switch reply := replies[i]; {
 		case errs[i] != nil:
 			report.Unreachable = append(report.Unreachable, host.Name())

@@ -40,7 +40,7 @@ func receive(ctx context.Context, f *fleet.Fleet, host *fleet.Host, args wire.Fe
 			stalled = time.Now()
 		}
 		f.Log.DebugContext(ctx, "a copy was cut", "error", err)
-		if time.Since(stalled) > 3*host.Destination.Timeout || f.Tasks.Pause(ctx, retries.Next()) != nil {
+		if time.Since(stalled) > 3*host.Destination().Timeout || f.Tasks.Pause(ctx, retries.Next()) != nil {
 			break
 		}
 	}

@@ -13,13 +13,13 @@ import (
 )
 
 // Tunnel is the lease.Tunnel. It takes a node's connections, across reconnects, until the node has
-// been seen to end.
+// been seen to end, or its host has been given up.
 func Tunnel(ctx context.Context, tasks *remote.Tasks, log *slog.Logger, node fleet.Node, master string) {
 	retries := wait.Backoff{First: 20 * time.Millisecond, Most: time.Second}
 	for {
 		stream, called, err := remote.Converse(ctx, node.Host.Host, wire.Accept, node.Ref(), wire.Poll)
 		if err != nil {
-			if (remote.IsAnswer(err) && hasEnded(ctx, node)) || !retries.Pause(ctx) {
+			if node.Host.Gone() || (remote.IsAnswer(err) && hasEnded(ctx, node)) || !retries.Pause(ctx) {
 				return
 			}
 			continue

@@ -22,11 +22,11 @@ const searchPatience = time.Second
 // hosts show them. It dials no host, and reports whether it found any. What it fails to stop is
 // left to the next master.
 func (f *Fleet) EndAbandonedGangs(ctx context.Context) bool {
-	abandoned := abandonedBatches(f.Hosts)
+	abandoned := abandonedBatches(f.Hosts())
 	if len(abandoned) == 0 {
 		return false
 	}
-	left := LastSeen(f.Hosts).claims(func(claim *record.Node) bool {
+	left := LastSeen(f.Hosts()).claims(func(claim *record.Node) bool {
 		return claim.Mine && claim.Committed() && abandoned[claim.Batch] && claim.Status.State != record.StateStopping
 	})
 	left = Where(left, func(n Node) bool { return !n.Unknown })
@@ -91,7 +91,7 @@ func (f *Fleet) WatchForAbandonedGangs(ctx context.Context, handles []Handle) (f
 
 // SearchForAbandonedGangs dials the other hosts if the connected ones show a sign of such a gang.
 func (f *Fleet) SearchForAbandonedGangs(ctx context.Context) {
-	if len(abandonedBatches(f.Hosts)) > 0 || f.seesPartOfAGang() {
+	if len(abandonedBatches(f.Hosts())) > 0 || f.seesPartOfAGang() {
 		f.dialAll(ctx)
 	}
 }
@@ -99,7 +99,7 @@ func (f *Fleet) SearchForAbandonedGangs(ctx context.Context) {
 // seesPartOfAGang reports whether the hosts show some members of one of the account's gangs, and
 // not all. Members of a gang always have ports, which tells them from most queued nodes.
 func (f *Fleet) seesPartOfAGang() bool {
-	members := LastSeen(f.Hosts).claims(func(claim *record.Node) bool {
+	members := LastSeen(f.Hosts()).claims(func(claim *record.Node) bool {
 		return claim.Mine && claim.Size > 1 && claim.Want.Port != 0
 	})
 	seen := map[string]int{}
@@ -111,7 +111,7 @@ func (f *Fleet) seesPartOfAGang() bool {
 
 // dialAll returns when each host has answered or failed, or has not accepted a login in good time.
 func (f *Fleet) dialAll(ctx context.Context) {
-	for _, host := range f.Hosts {
+	for _, host := range f.Hosts() {
 		if !host.State().Down() {
 			host.Dial(wire.LookArgs{})
 		}
@@ -119,7 +119,7 @@ func (f *Fleet) dialAll(ctx context.Context) {
 	began := time.Now()
 	for {
 		progressed := f.Events.Progressed.Next()
-		awaited := slices.ContainsFunc(f.Hosts, func(host *Host) bool {
+		awaited := slices.ContainsFunc(f.Hosts(), func(host *Host) bool {
 			state := host.State()
 			return state.Dialing() && (state.LoggedIn || time.Since(began) < searchPatience)
 		})

@@ -27,7 +27,7 @@ func abandonGang(t *testing.T, lab *fleettest.Lab) fleet.Node {
 	})
 	_, err := m.Launcher.Start(t.Context(), m.Request(unleased("sleep", "600"), launch.Gang{Nodes: 2}))
 	require.Error(t, err)
-	return fleet.LastSeen(m.Hosts[1:2]).Nodes()[0]
+	return fleet.LastSeen(m.Hosts()[1:2]).Nodes()[0]
 }
 
 func TestALookLeavesAnAbandonedGangAndALookToActEndsIt(t *testing.T) {
@@ -35,9 +35,9 @@ func TestALookLeavesAnAbandonedGangAndALookToActEndsIt(t *testing.T) {
 		abandonGang(t, lab)
 		time.Sleep(time.Minute)
 		m := lab.NewMaster()
-		assert.Len(t, fleet.Look(t.Context(), m.Hosts, wire.LookArgs{}).Nodes(), 1)
+		assert.Len(t, fleet.Look(t.Context(), m.Hosts(), wire.LookArgs{}).Nodes(), 1)
 		assert.Equal(t, 1, lab.Workers())
-		assert.Empty(t, m.LookToAct(t.Context(), m.Hosts).Nodes())
+		assert.Empty(t, m.LookToAct(t.Context(), m.Hosts()).Nodes())
 		assert.Zero(t, lab.Workers())
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/remote"
@@ -22,13 +24,15 @@ type Options struct {
 
 // Fleet is safe for concurrent use.
 type Fleet struct {
-	Hosts  []*Host
 	Owner  string
 	Log    *slog.Logger
 	Tasks  *remote.Tasks
 	Events *remote.Events
 
-	byName map[string]*Host
+	shared    *remote.Shared
+	inventory atomic.Pointer[Inventory]
+	// mu is held by whoever replaces the inventory.
+	mu sync.Mutex
 }
 
 // New connects to nothing.
@@ -38,20 +42,13 @@ func New(options Options) *Fleet {
 		Log:    options.Log,
 		Tasks:  remote.NewTasks(),
 		Events: &remote.Events{},
-		byName: map[string]*Host{},
 	}
-	shared := &remote.Shared{Opener: options.Opener, Log: f.Log, Tasks: f.Tasks, Events: f.Events}
-	for _, o := range options.Hosts {
-		host := &Host{
-			Host:        remote.NewHost(shared, o.Destination, o.Entry.Site),
-			Entry:       &o.Entry,
-			ExtraArgs:   o.ExtraArgs,
-			Env:         o.Env,
-			wakeCommand: o.Wake,
-		}
-		f.Hosts = append(f.Hosts, host)
-		f.byName[host.Name()] = host
+	f.shared = &remote.Shared{Opener: options.Opener, Log: f.Log, Tasks: f.Tasks, Events: f.Events}
+	var hosts []*Host
+	for _, each := range options.Hosts {
+		hosts = append(hosts, newHost(f.shared, each))
 	}
+	f.publish(hosts, nil)
 	return f
 }
 
@@ -60,9 +57,6 @@ func (f *Fleet) Close() { f.Tasks.Close() }
 
 // Closed is an error once Close has been called.
 func (f *Fleet) Closed() error { return f.Tasks.Err() }
-
-// Host returns nil for a name that is not in the inventory.
-func (f *Fleet) Host(name string) *Host { return f.byName[name] }
 
 // NewToken names a node, a start or a holder, uniquely across masters.
 func NewToken() string { return strings.ToLower(rand.Text()) }

@@ -25,9 +25,10 @@ const (
 type HostOptions struct {
 	Entry       placement.Entry
 	Destination transport.Destination
-	ExtraArgs   []string
-	Env         map[string]string
-	Wake        []string
+	// ExtraArgs and Env are given to every worker on the host.
+	ExtraArgs []string
+	Env       map[string]string
+	Wake      []string
 }
 
 // Host is one entry of the inventory, with its connection.
@@ -36,16 +37,48 @@ type Host struct {
 	// Uncounted is set from the warning that max_gpus leaves the host out, until it is counted again.
 	Uncounted atomic.Bool
 
-	Entry *placement.Entry
-	// ExtraArgs and Env are given to every worker on the host.
-	ExtraArgs []string
-	Env       map[string]string
+	// Sending lets one start send files to the host while the others wait to find them there.
+	Sending chan struct{}
+
+	options atomic.Pointer[HostOptions]
+	// departure is nil unless one is under way. The fleet's lock guards it.
+	departure *departure
+	gone      atomic.Bool
+	// hasSweeps is set if the account had any on the host as it departed.
+	hasSweeps atomic.Bool
+	users     atomic.Int32
 
 	warnedOfLogout atomic.Bool
 
-	wakeCommand []string
-	mu          sync.Mutex
-	waking      *waking
+	mu     sync.Mutex
+	waking *waking
+}
+
+func newHost(shared *remote.Shared, options HostOptions) *Host {
+	h := &Host{Host: remote.NewHost(shared, options.Destination, options.Entry.Site), Sending: make(chan struct{}, 1)}
+	h.options.Store(&options)
+	return h
+}
+
+// Options are the current ones. They must not be changed.
+func (h *Host) Options() *HostOptions { return h.options.Load() }
+
+// Entry is the current one. It must not be changed.
+func (h *Host) Entry() *placement.Entry { return &h.Options().Entry }
+
+// Gone reports whether the host has left the inventory. It still answers calls, on a connection that
+// lasts only as long as they do, so whoever makes them in a loop must stop.
+func (h *Host) Gone() bool { return h.gone.Load() }
+
+func (h *Host) setGone(gone bool) {
+	h.gone.Store(gone)
+	h.SetOnDemand(gone)
+}
+
+// Use keeps the host in the inventory until done is called, for work that it may not show yet.
+func (h *Host) Use() (done func()) {
+	h.users.Add(1)
+	return func() { h.users.Add(-1) }
 }
 
 // Claims are those that the host last showed. They must not be changed.

@@ -58,7 +58,7 @@ func (n Node) Public() elastic.Node {
 		Owner:       n.Owner,
 		Worker:      n.Worker,
 		Tags:        maps.Clone(n.Tags),
-		Labels:      placement.LabelsOf(n.Host.Entry, shot),
+		Labels:      placement.LabelsOf(n.Host.Entry(), shot),
 		Command:     slices.Clone(n.Command),
 		Workdir:     n.Workdir,
 		Started:     n.Started,

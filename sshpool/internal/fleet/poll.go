@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ type Poll[T any] struct {
 	answered wait.Broadcast
 
 	mu    sync.Mutex
-	hosts []polled[T]
+	hosts []*polled[T]
 }
 
 // Answer is what one host last said.
@@ -38,28 +39,36 @@ type polled[T any] struct {
 	askedAt time.Time
 	// expected is set while that question is of the latest round, and the host did not fail the one before.
 	expected bool
+	// final is set if the host was gone when it was last asked, so that its answer stands.
+	final bool
 }
 
 // NewPoll asks nothing yet.
-func NewPoll[T any](hosts []*Host, ask func(context.Context, *Host) (T, error)) *Poll[T] {
-	p := &Poll[T]{ask: ask, hosts: make([]polled[T], len(hosts))}
-	for i, host := range hosts {
-		p.hosts[i].Host = host
-	}
-	return p
+func NewPoll[T any](ask func(context.Context, *Host) (T, error)) *Poll[T] {
+	return &Poll[T]{ask: ask}
 }
 
-// Ask begins a round, and does not wait. A host that still owes an answer is not asked again.
-func (p *Poll[T]) Ask(ctx context.Context) {
+// Ask begins a round of these hosts, and does not wait. A host that still owes an answer is not asked again.
+// One that is gone is asked only once more.
+func (p *Poll[T]) Ask(ctx context.Context, hosts []*Host) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for i := range p.hosts {
-		host := &p.hosts[i]
+	known := make(map[*Host]*polled[T], len(p.hosts))
+	for _, host := range p.hosts {
+		known[host.Host] = host
+	}
+	p.hosts = make([]*polled[T], len(hosts))
+	for i := range hosts {
+		host := cmp.Or(known[hosts[i]], &polled[T]{Answer: Answer[T]{Host: hosts[i]}})
+		p.hosts[i] = host
+		if host.final && host.Host.Gone() {
+			continue
+		}
 		if !host.askedAt.IsZero() {
 			host.expected = false
 			continue
 		}
-		host.askedAt = time.Now()
+		host.askedAt, host.final = time.Now(), host.Host.Gone()
 		host.expected = host.Err == nil
 		p.running.Go(func() {
 			value, err := p.ask(ctx, host.Host)
@@ -82,7 +91,7 @@ func (p *Poll[T]) note(host *polled[T], value T, err error) {
 // AwaitAny returns once some host has ever answered, or the round is over.
 func (p *Poll[T]) AwaitAny(ctx context.Context) {
 	p.await(ctx, func() bool {
-		return p.roundOver() || slices.ContainsFunc(p.hosts, func(h polled[T]) bool { return !h.At.IsZero() })
+		return p.roundOver() || slices.ContainsFunc(p.hosts, func(h *polled[T]) bool { return !h.At.IsZero() })
 	})
 }
 
@@ -90,7 +99,7 @@ func (p *Poll[T]) AwaitAny(ctx context.Context) {
 func (p *Poll[T]) AwaitRound(ctx context.Context) { p.await(ctx, p.roundOver) }
 
 func (p *Poll[T]) roundOver() bool {
-	return !slices.ContainsFunc(p.hosts, func(h polled[T]) bool { return h.expected })
+	return !slices.ContainsFunc(p.hosts, func(h *polled[T]) bool { return h.expected })
 }
 
 func (p *Poll[T]) await(ctx context.Context, done func() bool) {
@@ -126,7 +135,7 @@ func (p *Poll[T]) Answers() []Answer[T] {
 
 // overdue does not wait for the question to fail, which takes several timeouts, as it dials again first.
 func (h *polled[T]) overdue() error {
-	timeout := h.Host.Destination.Timeout
+	timeout := h.Host.Destination().Timeout
 	switch {
 	case !h.askedAt.IsZero() && time.Since(h.askedAt) >= timeout:
 		return h.Host.errorOf(fmt.Errorf("no answer for %v", timeout))

@@ -11,12 +11,12 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/admit"
 	"github.com/pool/pool/sshpool/internal/agent/record"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
-	"github.com/pool/pool/sshpool/internal/remote"
+	"github.com/pool/pool/sshpool/internal/placement"
 )
 
 // viewOf is a name of the machine with that ledger, which shows the claims.
 func viewOf(name, ledger string, err error, claims ...record.Node) View {
-	host := &Host{Host: &remote.Host{Site: wire.Site{Name: name}}}
+	host := newHost(nil, HostOptions{Entry: placement.Entry{Site: wire.Site{Name: name}}})
 	return View{Host: host, Err: err, Snapshot: &wire.Snapshot{Ledger: ledger, Host: admit.Host{Claims: claims}}}
 }
 

@@ -82,7 +82,7 @@ func TestAnIdThatIsNoNodeFailsOnlyItself(t *testing.T) {
 	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
 		m := lab.NewMaster()
 		handles := byID(m, m.Start(unleased("sleep", "1"), launch.Single{}))
-		ended, err := m.Wait(t.Context(), append(handles, fleet.Handle{Host: m.Hosts[0], Ref: wire.Ref{PID: 9999}}))
+		ended, err := m.Wait(t.Context(), append(handles, fleet.Handle{Host: m.Hosts()[0], Ref: wire.Ref{PID: 9999}}))
 		assert.Len(t, ended, 1)
 		assert.EqualError(t, err, "a: pid 9999 is not a node")
 	})

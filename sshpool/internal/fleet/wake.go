@@ -28,7 +28,7 @@ type waking struct {
 // Asleep reports whether the host has a wake command, and did not answer when it was last dialled.
 func (h *Host) Asleep() bool {
 	state := h.State()
-	return len(h.wakeCommand) > 0 && !state.Connected && noAnswer(state.Failure)
+	return len(h.Options().Wake) > 0 && !state.Connected && noAnswer(state.Failure)
 }
 
 // noAnswer tells a host that does not answer from one that answers and refuses.
@@ -92,9 +92,13 @@ func (h *Host) wake(ctx context.Context, look wire.LookArgs) error {
 }
 
 func (h *Host) runWakeCommand(ctx context.Context) error {
+	command := h.Options().Wake
+	if len(command) == 0 {
+		return errors.New("the config no longer has a wake command for it")
+	}
 	ctx, cancel := context.WithTimeout(ctx, wakeCommandLimit)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, h.wakeCommand[0], h.wakeCommand[1:]...)
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Env = append(cmd.Environ(), "POOL_HOST="+h.Name())
 	// What the command leaves running in the background is its own affair.
 	cmd.WaitDelay = time.Second

@@ -18,7 +18,7 @@ import (
 func TestEveryCallIsCountedOnce(t *testing.T) {
 	Run(t, []int{1}, func(t *testing.T, lab *Lab) {
 		m := lab.NewMaster()
-		host := m.Hosts[0].Host
+		host := m.Hosts()[0].Host
 		for range 3 {
 			_, err := remote.Once(t.Context(), host, wire.History, false, 0)
 			require.NoError(t, err)
@@ -33,7 +33,7 @@ func TestEveryCallIsCountedOnce(t *testing.T) {
 func TestALostReplyIsOfACallThatWasCarriedOut(t *testing.T) {
 	Run(t, []int{1}, func(t *testing.T, lab *Lab) {
 		m := lab.NewMaster()
-		host := m.Hosts[0].Host
+		host := m.Hosts()[0].Host
 		m.LoseReply(lab.Hosts[0], string(wire.SetMark))
 		_, err := remote.Once(t.Context(), host, wire.SetMark, wire.MarkArgs{Mark: &record.Mark{Reason: "fan"}}, 0)
 		require.True(t, remote.IsLost(err), err)

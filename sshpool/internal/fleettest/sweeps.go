@@ -35,7 +35,7 @@ func (m *Master) Submit(r jobs.Request) jobs.ID {
 // WithJobs finds a sweep or a job, and watches the hosts while do is at work on it.
 func (m *Master) WithJobs(id jobs.ID, do func(*jobs.Watch, *jobs.Lab, []jobs.Selection)) {
 	m.t.Helper()
-	w := jobs.NewWatch(m.t.Context(), m.Launcher, m.Hosts)
+	w := jobs.NewWatch(m.t.Context(), m.Launcher)
 	defer w.Close()
 	lab, selections, err := w.Select(m.t.Context(), []jobs.ID{id})
 	require.NoError(m.t, err)

@@ -9,6 +9,7 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/launch"
+	"github.com/pool/pool/sshpool/internal/placement"
 )
 
 // Group starts and scales the nodes of one worker.
@@ -51,7 +52,8 @@ func (g *Group) claims(survey fleet.Survey) []fleet.Node {
 	return fleet.Where(survey.ClaimsOf(g.fleet.Owner, g.request.Worker.Name), func(n fleet.Node) bool { return !n.Attached })
 }
 
-// blindSpots names the silent hosts that could hold the worker's nodes, or were seen to.
+// blindSpots names the silent hosts that could hold the worker's nodes, or were seen to. Removing a host
+// from the config is how a user says to do without it.
 func (g *Group) blindSpots(survey fleet.Survey, claims []fleet.Node) error {
 	if g.silence == HoldsNoMembers {
 		return nil
@@ -61,7 +63,7 @@ func (g *Group) blindSpots(survey fleet.Survey, claims []fleet.Node) error {
 		mayHold[host] = true
 	}
 	for i := range claims {
-		mayHold[claims[i].Host] = true
+		mayHold[claims[i].Host] = claims[i].Host.Entry().Departure != placement.Removed
 	}
 	return fleet.Survey(fleet.Where(survey, func(view fleet.View) bool { return mayHold[view.Host] })).Partial()
 }

@@ -33,7 +33,7 @@ func ordinalsOf(t *testing.T, lab *fleettest.Lab, worker string) (ordinals []int
 	t.Helper()
 	m := lab.NewMaster()
 	defer m.Close()
-	for _, node := range fleet.Look(t.Context(), m.Hosts, wire.LookArgs{}).ClaimsOf(m.Owner, worker) {
+	for _, node := range fleet.Look(t.Context(), m.Hosts(), wire.LookArgs{}).ClaimsOf(m.Owner, worker) {
 		ordinals = append(ordinals, node.Ordinal)
 	}
 	slices.Sort(ordinals)

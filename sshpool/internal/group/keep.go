@@ -23,6 +23,7 @@ const (
 // Keep adopts the group and holds it at a size, until the context ends or another master adopts it.
 // While the group is whole and no host changes, it makes no call but the renewals.
 func (g *Group) Keep(ctx context.Context, target placement.Size) error {
+	first := g.fleet.Inventory()
 	defer g.request.Holder.Resign()
 	defer g.request.Holder.Listen()()
 	if _, err := g.request.Holder.Adopt(ctx); err != nil && !isPartial(err) {
@@ -34,9 +35,9 @@ func (g *Group) Keep(ctx context.Context, target placement.Size) error {
 	gaps := wait.Backoff{First: leastRepairGap, Most: mostRepairGap}
 	for {
 		changed, limit := g.fleet.Events.Changed.Next(), remote.Forever
-		members, err := g.scaleAsFarAsFits(ctx, target)
+		members, err := g.scaleAsFarAsFits(ctx, target, first)
 		switch {
-		case hopeless(err):
+		case hopeless(err) && !g.lacksRoom(err, first):
 			return err
 		case err == nil:
 			said = ""
@@ -51,7 +52,7 @@ func (g *Group) Keep(ctx context.Context, target placement.Size) error {
 		}
 
 		replaced := known != nil && !known.hasAll(members)
-		failed := err != nil && !errors.Is(err, elastic.ErrNoCapacity) && !isPartial(err)
+		failed := err != nil && !g.lacksRoom(err, first) && !isPartial(err)
 		known = tokensOf(members)
 		rest := leastRepairGap
 		if replaced || failed {
@@ -71,10 +72,10 @@ func (g *Group) Keep(ctx context.Context, target placement.Size) error {
 
 // scaleAsFarAsFits grows in steps when not all that is lacking fits. Towards a number of nodes the
 // steps halve, so that a large group takes few. Towards a total, a step is one node of the largest size.
-func (g *Group) scaleAsFarAsFits(ctx context.Context, target placement.Size) ([]fleet.Node, error) {
+func (g *Group) scaleAsFarAsFits(ctx context.Context, target placement.Size, first *fleet.Inventory) ([]fleet.Node, error) {
 	members, err := g.Scale(ctx, target)
 	step := max((target.Nodes-len(members))/2, 1)
-	for step > 0 && errors.Is(err, elastic.ErrNoCapacity) {
+	for step > 0 && g.lacksRoom(err, first) {
 		next := len(members) + step
 		if target.Nodes > 0 && next >= target.Nodes {
 			step /= 2
@@ -84,13 +85,18 @@ func (g *Group) scaleAsFarAsFits(ctx context.Context, target placement.Size) ([]
 		switch {
 		case failure == nil:
 			members, err = g.Scale(ctx, target)
-		case errors.Is(failure, elastic.ErrNoCapacity):
+		case g.lacksRoom(failure, first):
 			step /= 2
 		default:
 			return members, err
 		}
 	}
 	return members, err
+}
+
+// lacksRoom counts what no host could ever hold too, once the inventory is no longer the first: the next may have room again.
+func (g *Group) lacksRoom(err error, first *fleet.Inventory) bool {
+	return errors.Is(err, elastic.ErrNoCapacity) || (errors.Is(err, elastic.ErrUnsatisfiable) && g.fleet.Inventory() != first)
 }
 
 // hopeless reports whether no later try could do better.

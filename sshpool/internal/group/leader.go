@@ -62,7 +62,7 @@ func (g *Group) ensureLeader(ctx context.Context) (leader fleet.Node, started bo
 		return leader, true, err
 	}
 	for round := 0; err == nil; round++ {
-		survey := fleet.Look(ctx, g.fleet.Hosts, wire.LookArgs{})
+		survey := fleet.Look(ctx, g.fleet.Hosts(), wire.LookArgs{})
 		claims := g.claims(survey)
 		live := fleet.Where(claims, func(n fleet.Node) bool { return !stopping(n) })
 		switch {
@@ -111,7 +111,7 @@ func (g *Group) dismissLeader(ctx context.Context, leader fleet.Node) error {
 		_, err := fleet.Stop(ctx, handles, how)
 		return err
 	}
-	if len(fleet.LastSeen(g.fleet.Hosts).ClaimsOf(g.fleet.Owner, g.request.Worker.Name)) > 0 {
+	if len(fleet.LastSeen(g.fleet.Hosts()).ClaimsOf(g.fleet.Owner, g.request.Worker.Name)) > 0 {
 		return nil
 	}
 	return g.request.Holder.Leader.Stop(ctx, handles, how)

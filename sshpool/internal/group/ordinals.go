@@ -65,7 +65,7 @@ func (o *ordinals) Pick(count int) []int {
 }
 
 func (o *ordinals) consult() fleet.Survey {
-	survey := fleet.LastSeen(o.fleet.Hosts)
+	survey := fleet.LastSeen(o.fleet.Hosts())
 	o.consulted = nil
 	for _, view := range survey {
 		if view.Err == nil {

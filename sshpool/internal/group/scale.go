@@ -23,7 +23,7 @@ type census struct {
 }
 
 func (g *Group) takeCensus(ctx context.Context, target placement.Size) (census, error) {
-	survey := g.fleet.LookToAct(ctx, g.fleet.Hosts)
+	survey := g.fleet.LookToAct(ctx, g.fleet.Hosts())
 	if err := errors.Join(ctx.Err(), g.request.Holder.Err()); err != nil {
 		return census{}, err
 	}

@@ -31,8 +31,8 @@ func Watch(ctx context.Context, f *fleet.Fleet, holder *lease.Holder, report fun
 		if err := holder.Err(); err != nil {
 			return err
 		}
-		allConnected := redial(f.Hosts)
-		allAccountedFor := w.reportEnds(ctx, w.reportChanges(fleet.LastSeen(f.Hosts)))
+		allConnected := redial(f.Hosts())
+		allAccountedFor := w.reportEnds(ctx, w.reportChanges(fleet.LastSeen(f.Hosts())))
 		limit := remote.Forever
 		if !allConnected || !allAccountedFor {
 			// No host announces its return, nor the end of a node whose claim is gone already.

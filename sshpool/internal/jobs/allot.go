@@ -110,7 +110,7 @@ func (p *planner) withinAllowance(whole seat, host *Host, s *Sweep, demand *plac
 	if !s.capped() || host.Snapshot == nil {
 		return whole
 	}
-	want, target := demand.WantOn(host.Entry), p.allowed[host]
+	want, target := demand.WantOn(host.Entry()), p.allowed[host]
 	total := host.Snapshot.Capacity
 	more, inAll := total.NodesOn(max(target.Allowed-target.Held, 0), want), total.NodesOn(target.Allowed, want)
 	cut := whole
@@ -150,7 +150,7 @@ func (h *Host) lacksAllowance(s *Sweep) bool {
 // cardsFor is how many a job of the sweep takes on the host.
 func (h *Host) cardsFor(s *Sweep) int {
 	want := s.Want
-	want.Exclusive = want.Exclusive || h.Entry.Exclusive
+	want.Exclusive = want.Exclusive || h.Entry().Exclusive
 	return h.Snapshot.Capacity.CardsFor(want)
 }
 
@@ -170,7 +170,7 @@ func AllotDuring(ctx context.Context, l *launch.Launcher, handles []fleet.Handle
 		if !slices.ContainsFunc(shares, func(share *fleet.HostShare) bool { return slices.ContainsFunc(share.Host.Claims(), quota.Waits) }) {
 			return
 		}
-		w := NewWatch(ctx, l, l.Fleet.Hosts)
+		w := NewWatch(ctx, l)
 		defer w.Close()
 		_, _ = w.balance(ctx, func(*Sweep) bool { return false }, func(lab *Lab) bool { return lab.complete() && !lab.queuedUnderCap() })
 	})

@@ -38,7 +38,7 @@ func (w *Watch) pass(ctx context.Context, within func(*Sweep) bool) {
 	rivals := 0
 	for range mostRounds {
 		var steps []step
-		p := planner{lab: w.Lab(), order: w.knownOrder, maxGPUs: w.launcher.Limits.MaxGPUs}
+		p := planner{lab: w.Lab(), order: w.knownOrder, maxGPUs: w.launcher.Limits().MaxGPUs}
 		for _, s := range p.plan(within) {
 			if key, _ := s.key(); !done[key] {
 				done[key], steps = true, append(steps, s)
@@ -129,7 +129,7 @@ func (w *Watch) balance(ctx context.Context, within func(*Sweep) bool, over func
 		if over(lab) {
 			return lab, nil
 		}
-		p := planner{lab: lab, order: w.knownOrder, maxGPUs: w.launcher.Limits.MaxGPUs, stays: true}
+		p := planner{lab: lab, order: w.knownOrder, maxGPUs: w.launcher.Limits().MaxGPUs, stays: true}
 		steps, limit := p.plan(within), time.Second
 		for _, s := range append(steps, b.unwantedPlaces(steps)...) {
 			life := slow
@@ -259,7 +259,7 @@ func (w *Watch) Balance(ctx context.Context, progress func(*Lab)) error {
 			}
 		}
 		// A sweep that was all on a host which has just fallen silent is in no count.
-		lost := slices.ContainsFunc(lab.Hosts, func(h *Host) bool { return h.err != nil && h.hadJobs })
+		lost := slices.ContainsFunc(lab.Hosts, func(h *Host) bool { return h.err != nil && h.hadJobs && !h.Gone() })
 		return lab.heard() && !lost && !lab.queuedUnderCap() && idle.over(lab, counts)
 	})
 	if err != nil {

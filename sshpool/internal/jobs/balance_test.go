@@ -39,7 +39,7 @@ func balance(t *testing.T, m *fleettest.Master) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		w := jobs.NewWatch(ctx, m.Launcher, m.Hosts)
+		w := jobs.NewWatch(ctx, m.Launcher)
 		defer w.Close()
 		_ = w.Balance(ctx, func(*jobs.Lab) {})
 	})
@@ -240,7 +240,7 @@ func TestADependencyOnOtherHostsIsReleasedOrCancelledByBalancing(t *testing.T) {
 
 func clean(t *testing.T, m *fleettest.Master, args wire.CleanArgs) jobs.Cleaning {
 	args.Owner = "tester"
-	done, _ := jobs.Clean(t.Context(), m.Launcher, fleet.Look(t.Context(), m.Hosts, wire.LookArgs{}), args)
+	done, _ := jobs.Clean(t.Context(), m.Launcher, fleet.Look(t.Context(), m.Hosts(), wire.LookArgs{}), args)
 	return done
 }
 
@@ -299,22 +299,22 @@ func TestACleanOfAllNeverLeavesOrSpreadsAPartOfASweep(t *testing.T) {
 			assert.Empty(t, done.Leftovers)
 			return done.Refusals
 		}
-		assert.Empty(t, refusals(m.Hosts...))
-		assert.ErrorContains(t, refusals(m.Hosts[0])[m.Hosts[0]], "b would keep a part of it")
+		assert.Empty(t, refusals(m.Hosts()...))
+		assert.ErrorContains(t, refusals(m.Hosts()[0])[m.Hosts()[0]], "b would keep a part of it")
 		hold(m, "b", "60")
-		assert.ErrorContains(t, refusals(m.Hosts...)[m.Hosts[0]], "b would keep a part of it")
+		assert.ErrorContains(t, refusals(m.Hosts()...)[m.Hosts()[0]], "b would keep a part of it")
 		time.Sleep(time.Hour)
 
 		// Should one host take its part all the same, no balancer takes that for the end of the sweep.
 		defer balance(t, lab.NewMaster())()
-		reply, err := m.Hosts[0].Clean(t.Context(), wire.CleanArgs{All: true})
+		reply, err := m.Hosts()[0].Clean(t.Context(), wire.CleanArgs{All: true})
 		require.NoError(t, err)
 		require.Empty(t, reply.Failure)
 		time.Sleep(time.Minute)
 		assert.Equal(t, "u db", m.States(id))
-		assert.ErrorContains(t, refusals(m.Hosts...)[m.Hosts[1]], "to give up on those, stop it first")
+		assert.ErrorContains(t, refusals(m.Hosts()...)[m.Hosts()[1]], "to give up on those, stop it first")
 		require.Error(t, stop(t, m, id))
-		assert.Empty(t, refusals(m.Hosts...))
+		assert.Empty(t, refusals(m.Hosts()...))
 	})
 }
 
@@ -353,7 +353,7 @@ func TestARetryTakesASweepBeforeThoseThatWaitForIt(t *testing.T) {
 		assert.Zero(t, n)
 		assert.ErrorContains(t, err, "would be cancelled again")
 
-		w := jobs.NewWatch(t.Context(), m.Launcher, m.Hosts)
+		w := jobs.NewWatch(t.Context(), m.Launcher)
 		defer w.Close()
 		seen, both, err := w.Select(t.Context(), []jobs.ID{child, parent})
 		require.NoError(t, err)

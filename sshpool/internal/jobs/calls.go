@@ -100,7 +100,10 @@ func (w *Watch) readCards(ctx context.Context, host *fleet.Host, patience time.D
 	defer w.changed.Notify()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.hosts[host].cardsRead = true
+	w.catchUp()
+	if seen := w.hosts[host]; seen != nil {
+		seen.cardsRead = true
+	}
 }
 
 // installArgs gives a host a sweep, and none of its jobs.

@@ -30,24 +30,24 @@ type Cleaning struct {
 // Clean removes the sweeps on some hosts that the arguments pick, if they are whole, have ended, and
 // nothing awaits them. It asks the other hosts only if those have any.
 func Clean(ctx context.Context, l *launch.Launcher, survey fleet.Survey, args wire.CleanArgs) (Cleaning, error) {
-	var hosts, asked []*fleet.Host
+	var hosts []*fleet.Host
+	answers := map[*fleet.Host]bool{}
 	for _, view := range survey {
+		answers[view.Host] = view.Err == nil
 		if view.Err == nil {
 			hosts = append(hosts, view.Host)
 		}
 	}
-	for _, host := range l.Fleet.Hosts {
-		if !slices.ContainsFunc(survey, func(v fleet.View) bool { return v.Host == host && v.Err != nil }) {
-			asked = append(asked, host)
-		}
-	}
-	near := NewWatch(ctx, l, hosts)
+	near := newWatch(ctx, l, func(host *fleet.Host) bool { return answers[host] })
 	defer near.Close()
 	lab, err := near.await(ctx, (*Lab).heard)
 	if err != nil || len(lab.Sweeps)+len(lab.retired) == 0 {
 		return Cleaning{}, err
 	}
-	w := NewWatch(ctx, l, asked)
+	w := newWatch(ctx, l, func(host *fleet.Host) bool {
+		answered, surveyed := answers[host]
+		return answered || !surveyed
+	})
 	defer w.Close()
 	return w.clean(ctx, hosts, args)
 }

@@ -183,7 +183,7 @@ func (w *Watch) whyWaiting(lab *Lab, s *Sweep, part *Part) string {
 		return whyGangWaits(lab, s, order.demand)
 	}
 	tenant := record.Tenant{UID: host.Snapshot.UID, Owner: s.Owner}
-	if over := host.Snapshot.OverAllowance(tenant, order.demand.WantOn(host.Entry), s.MaxGPUs); over != "" && host.Snapshot.Mark == nil {
+	if over := host.Snapshot.OverAllowance(tenant, order.demand.WantOn(host.Entry()), s.MaxGPUs); over != "" && host.Snapshot.Mark == nil {
 		return host.Name() + ": " + over
 	}
 	// The reason is the one that the host's first job in line has.

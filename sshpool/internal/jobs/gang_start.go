@@ -99,14 +99,14 @@ func (s startGang) do(ctx context.Context, w *Watch) (err error) {
 	return each(func(p *gangPart) error {
 		// The next gang of the sweep goes to the back of the line.
 		_ = leave{p.host.Host, s.sweep.ID}.do(ctx, w)
-		_, err := remote.Persist(ctx, p.host.Host.Host, wire.Confirm, wire.ConfirmArgs{Tokens: p.tokens(), Final: true}, p.callTime(), p.host.Destination.Timeout)
+		_, err := remote.Persist(ctx, p.host.Host.Host, wire.Confirm, wire.ConfirmArgs{Tokens: p.tokens(), Final: true}, p.callTime(), p.host.Destination().Timeout)
 		return err
 	})
 }
 
 // term is how long a host keeps a reservation, or a member that is not confirmed.
 func (s startGang) term(p *gangPart) time.Duration {
-	return 3*p.host.Destination.Timeout + remote.TimeFor(s.sweep.Nodes)
+	return 3*p.host.Destination().Timeout + remote.TimeFor(s.sweep.Nodes)
 }
 
 func (p *gangPart) callTime() time.Duration { return wire.Poll + remote.TimeFor(len(p.claims)) }

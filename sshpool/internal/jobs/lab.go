@@ -115,7 +115,7 @@ func (l *Lab) Unreachable() []string {
 // placement is the host for a sweep's demand, with the room that a request from its place in line
 // would see if some claims were gone. The sweep is nil for one that is not submitted yet.
 func (h *Host) placement(sweep *Sweep, demand *placement.Demand, gone func(record.Node) bool) placement.Host {
-	p := placement.Host{Entry: h.Entry, Snapshot: h.Snapshot}
+	p := placement.Host{Entry: h.Entry(), Snapshot: h.Snapshot}
 	if h.Snapshot == nil {
 		if h.err != nil {
 			p.Obstacle = "unreachable: " + causeOf(h.err)
@@ -153,5 +153,5 @@ func needsCards(demand *placement.Demand) bool {
 
 // cardsAwaited reports whether a host that may take the demand has yet to read the GPUs that it needs.
 func (l *Lab) cardsAwaited(demand *placement.Demand) bool {
-	return needsCards(demand) && slices.ContainsFunc(l.Hosts, func(h *Host) bool { return h.Snapshot != nil && demand.Candidate(h.Entry) && !h.cardsRead })
+	return needsCards(demand) && slices.ContainsFunc(l.Hosts, func(h *Host) bool { return h.Snapshot != nil && demand.Candidate(h.Entry()) && !h.cardsRead })
 }

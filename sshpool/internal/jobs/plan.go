@@ -122,7 +122,7 @@ func (p *planner) noHostLeft(s *Sweep, demand *placement.Demand) bool {
 	for _, host := range p.lab.Hosts {
 		holding := s.on(host)
 		if host.awaited || (host.Snapshot != nil && (holding == nil || !isBarred(holding))) {
-			others = append(others, placement.Host{Entry: host.Entry, Snapshot: host.Snapshot})
+			others = append(others, placement.Host{Entry: host.Entry(), Snapshot: host.Snapshot})
 		}
 	}
 	return !placement.Possible(others, demand)
@@ -170,7 +170,7 @@ func (p *planner) stopOutranked() {
 // readCards keeps the readings of the GPUs fresh, and reports whether the first are still to come.
 func (p *planner) readCards(demand *placement.Demand) (awaited bool) {
 	for _, host := range p.lab.Hosts {
-		if needsCards(demand) && host.Snapshot != nil && demand.Candidate(host.Entry) {
+		if needsCards(demand) && host.Snapshot != nil && demand.Candidate(host.Entry()) {
 			p.add(readCards{host})
 		}
 	}

@@ -99,7 +99,7 @@ func (p *planner) deal(s *Sweep, demand *placement.Demand) {
 	}
 	for i, host := range p.lab.Hosts {
 		if seats[i].free > 0 {
-			demand.Fill(&placement.Host{Entry: host.Entry, Snapshot: host.Snapshot}, p.free[host], seats[i].waiting)
+			demand.Fill(&placement.Host{Entry: host.Entry(), Snapshot: host.Snapshot}, p.free[host], seats[i].waiting)
 		}
 	}
 	p.scout(s, demand, seats)

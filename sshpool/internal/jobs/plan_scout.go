@@ -32,7 +32,7 @@ func (p *planner) scout(s *Sweep, demand *placement.Demand, seats []seat) {
 				p.add(stand{sweep: s, members: members{host, 1}, handsOver: s.runs(s.on(host), record.Waiting) != nil})
 			}
 		case p.worthScouting(s, demand, host):
-			p.scouted[host] = append(p.scouted[host], demand.WantOn(host.Entry))
+			p.scouted[host] = append(p.scouted[host], demand.WantOn(host.Entry()))
 			// With the files there first, no room is kept for a job that cannot come.
 			if here := (members{host, 1}); p.installOn(s, []members{here}) {
 				p.add(stand{sweep: s, members: here})
@@ -47,7 +47,7 @@ const mostScouts = 4
 // worthScouting is true where others wait for room that goes round, unless a like request of the owner's is in that line already.
 // A scout whose turn has come, and to which no job has been dealt, gives way.
 func (p *planner) worthScouting(s *Sweep, demand *placement.Demand, host *Host) bool {
-	want := demand.WantOn(host.Entry)
+	want := demand.WantOn(host.Entry())
 	like := func(n record.Node) bool {
 		return n.Phase == record.Queued && n.Mine && n.Owner == demand.Owner && n.Want == want && n.Preemptible == demand.Preemptible
 	}

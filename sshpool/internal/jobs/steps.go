@@ -67,6 +67,7 @@ func (s install) key() (string, time.Duration) {
 }
 
 func (s install) do(ctx context.Context, w *Watch) error {
+	defer s.host.Use()()
 	order := w.knownOrder(s.sweep.ID)
 	list, err := w.list(ctx, s.sweep)
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 )
 
 func stopWork(t *testing.T, m *fleettest.Master, nodes []fleet.Node, ids ...jobs.ID) {
-	w := jobs.NewWatch(t.Context(), m.Launcher, m.Hosts)
+	w := jobs.NewWatch(t.Context(), m.Launcher)
 	defer w.Close()
 	work, err := w.Find(t.Context(), ids)
 	require.NoError(t, err)
@@ -86,7 +86,7 @@ func TestAnAdminsStopFailsIfTheSweepIsNoLongerShown(t *testing.T) {
 		hold(m, "a", "600")
 		id := m.Submit(minutes(2))
 		time.Sleep(time.Second)
-		w := jobs.NewWatch(t.Context(), root.Launcher, root.Hosts)
+		w := jobs.NewWatch(t.Context(), root.Launcher)
 		defer w.Close()
 		work, err := w.Find(t.Context(), []jobs.ID{id})
 		require.NoError(t, err)

@@ -44,7 +44,7 @@ func Submit(ctx context.Context, l *launch.Launcher, r Request) (id string, err 
 	if err := launch.CheckGPUs(order.demand); err != nil {
 		return "", err
 	}
-	w := NewWatch(ctx, l, l.Fleet.Hosts)
+	w := NewWatch(ctx, l)
 	defer w.Close()
 	sweep := record.Sweep{
 		Version:   record.SpoolVersion,
@@ -58,9 +58,9 @@ func Submit(ctx context.Context, l *launch.Launcher, r Request) (id string, err 
 		Want:      order.demand.Want,
 		Retries:   r.Retries,
 		Secrets:   len(secrets) > 0,
-		Admins:    l.Limits.Admins,
+		Admins:    order.Limits.Admins,
 	}
-	if slices.ContainsFunc(l.Candidates(r.Worker), func(h *fleet.Host) bool { return order.demand.WantOn(h.Entry).TakesCards() }) || sweep.Want.TakesCards() {
+	if slices.ContainsFunc(l.Candidates(r.Worker), func(h *fleet.Host) bool { return order.demand.WantOn(h.Entry()).TakesCards() }) || sweep.Want.TakesCards() {
 		sweep.MaxGPUs = order.demand.MaxGPUs
 	}
 	w.orders[sweep.ID], w.lists[sweep.ID] = order, r.List
@@ -102,7 +102,7 @@ func prepare(ctx context.Context, l *launch.Launcher, r *Request) (_ *known, sec
 			r.Worker.Secrets[i].File = absolute
 		}
 	}
-	order := newOrder(launch.Description{Owner: l.Fleet.Owner, Worker: r.Worker, Files: inputs.Files.Manifest, Limits: l.Limits}, r)
+	order := newOrder(launch.Description{Owner: l.Fleet.Owner, Worker: r.Worker, Files: inputs.Files.Manifest, Limits: l.Limits()}, r)
 	stored, err := order.encode()
 	return &known{Order: order, stored: stored, demand: order.demand(l), content: inputs.Files.Content}, inputs.Secrets, err
 }
@@ -140,7 +140,7 @@ func (w *Watch) choose(ctx context.Context, sweep *record.Sweep, order *known, f
 		if foundAt.IsZero() && placement.Plan(view(lab), demand) != nil {
 			foundAt = time.Now()
 		}
-		unheard := slices.ContainsFunc(lab.Hosts, func(h *Host) bool { return demand.Candidate(h.Entry) && h.unheard }) || lab.cardsAwaited(demand)
+		unheard := slices.ContainsFunc(lab.Hosts, func(h *Host) bool { return demand.Candidate(h.Entry()) && h.unheard }) || lab.cardsAwaited(demand)
 		return !unheard || (!foundAt.IsZero() && time.Since(foundAt) > choiceTime)
 	})
 	if err != nil {
@@ -170,7 +170,7 @@ func bestHost(lab *Lab, hosts []placement.Host, sweep *record.Sweep, demand *pla
 	}
 	best, bestRank := -1, []float64(nil)
 	for i, host := range lab.Hosts {
-		if host.Snapshot == nil || failed[host.Host] != nil || !demand.Candidate(host.Entry) {
+		if host.Snapshot == nil || failed[host.Host] != nil || !demand.Candidate(host.Entry()) {
 			continue
 		}
 		s := host.seat(nil, demand, host.freeRoom(nil, demand))
@@ -209,6 +209,7 @@ func (l *Lab) hasDependencyOn(host *Host, sweep *record.Sweep) bool {
 
 // commit never lets the submit move on from a host that may have the sweep.
 func (w *Watch) commit(ctx context.Context, host *fleet.Host, args wire.InstallArgs, content launch.Content) error {
+	defer host.Use()()
 	if err := w.launcher.Send(ctx, host, args.Blobs, content); err != nil {
 		return err
 	}
@@ -216,7 +217,7 @@ func (w *Watch) commit(ctx context.Context, host *fleet.Host, args wire.InstallA
 	holding, err := remote.Once(ctx, host.Host, wire.Install, args, takes)
 	inDoubt := remote.IsLost(err) || wire.HasCode(err, wire.InDoubt)
 	if inDoubt {
-		holding, err = remote.Persist(ctx, host.Host, wire.Install, args, takes, host.Destination.Timeout)
+		holding, err = remote.Persist(ctx, host.Host, wire.Install, args, takes, host.Destination().Timeout)
 	}
 	switch {
 	case err == nil:

@@ -38,10 +38,16 @@ type Watch struct {
 	// changed tells of a new report. The fleet tells of new snapshots.
 	changed wait.Broadcast
 
-	mu     sync.Mutex
-	hosts  map[*fleet.Host]*watched
-	orders map[string]*known
-	lists  map[string]wire.List
+	// within says which of the fleet's hosts to watch.
+	within func(*fleet.Host) bool
+
+	mu sync.Mutex
+	// listed has the hosts in order, as of that inventory.
+	inventory *fleet.Inventory
+	listed    []*fleet.Host
+	hosts     map[*fleet.Host]*watched
+	orders    map[string]*known
+	lists     map[string]wire.List
 }
 
 // watched is what one host has said.
@@ -55,11 +61,18 @@ type watched struct {
 	cardsRead bool
 	// hadJobs is set if some were unfinished at its last reply.
 	hadJobs bool
+	// followed is set while a goroutine asks the host.
+	followed bool
 }
 
-// NewWatch begins to ask the hosts. It must be closed.
-func NewWatch(ctx context.Context, l *launch.Launcher, hosts []*fleet.Host) *Watch {
+// NewWatch begins to ask all hosts. It must be closed.
+func NewWatch(ctx context.Context, l *launch.Launcher) *Watch {
+	return newWatch(ctx, l, func(*fleet.Host) bool { return true })
+}
+
+func newWatch(ctx context.Context, l *launch.Launcher, within func(*fleet.Host) bool) *Watch {
 	w := &Watch{
+		within:   within,
 		launcher: l,
 		fleet:    l.Fleet,
 		began:    time.Now(),
@@ -68,18 +81,18 @@ func NewWatch(ctx context.Context, l *launch.Launcher, hosts []*fleet.Host) *Wat
 		lists:    map[string]wire.List{},
 	}
 	w.life, w.stop = context.WithCancel(ctx)
-	for _, host := range hosts {
-		w.hosts[host] = &watched{editedAt: map[string]time.Time{}}
-	}
-	for _, host := range hosts {
-		w.running.Go(func() { w.follow(w.life, host) })
-	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.catchUp()
 	return w
 }
 
 // Close returns when its goroutines have ended.
 func (w *Watch) Close() {
+	// The lock keeps a new host's goroutine from beginning meanwhile.
+	w.mu.Lock()
 	w.stop()
+	w.mu.Unlock()
 	w.running.Wait()
 }
 
@@ -100,6 +113,9 @@ func (w *Watch) follow(ctx context.Context, host *fleet.Host) {
 			return
 		}
 		w.noteReply(host, reply, err, asked)
+		if w.stopsFollowing(host) {
+			return
+		}
 		args.Known, pause = reply.Digest, leastGather
 		for i := range reply.Holdings {
 			pause += time.Duration(10+len(reply.Holdings[i].Outline)) * gatherPerRun
@@ -134,7 +150,7 @@ func (w *Watch) noteReply(host *fleet.Host, reply wire.SweepsReply, err error, a
 		reply.Foreign = seen.reply.Foreign
 	}
 	seen.reply, seen.err, seen.answeredAt = reply, nil, time.Now()
-	seen.hadJobs = slices.ContainsFunc(reply.Holdings, func(h record.Holding) bool { return h.Counts.Unfinished() > 0 })
+	seen.hadJobs = anyUnfinished(reply.Holdings)
 }
 
 func (w *Watch) noteHolding(host *fleet.Host, holding record.Holding) {
@@ -163,7 +179,8 @@ func withHolding(holdings []record.Holding, report record.Holding) []record.Hold
 func (w *Watch) Lab() *Lab {
 	var hosts []*Host
 	w.mu.Lock()
-	for _, view := range fleet.LastSeen(fleet.Where(w.fleet.Hosts, func(h *fleet.Host) bool { return w.hosts[h] != nil })) {
+	w.catchUp()
+	for _, view := range fleet.LastSeen(w.shown()) {
 		seen := w.hosts[view.Host]
 		host := &Host{Host: view.Host, err: seen.err, cardsRead: seen.cardsRead, hadJobs: seen.hadJobs}
 		switch {

@@ -72,6 +72,9 @@ func (a *attempt) forgetPlan(p *part) {
 	before := a.planned[p.host]
 	after := fleet.Where(before, func(n record.Node) bool { return n.Batch != a.batch })
 	a.planned[p.host] = after
+	if after == nil {
+		delete(a.planned, p.host)
+	}
 	a.planning.Unlock()
 	if len(after) < len(before) {
 		a.Fleet.Events.Progressed.Notify()
@@ -81,8 +84,12 @@ func (a *attempt) forgetPlan(p *part) {
 func (a *attempt) run(ctx context.Context) ([]fleet.Node, error) {
 	for _, p := range a.parts {
 		defer a.Holder.Starting(p.host, p.claims[0].Lease)()
+		defer p.host.Use()()
 	}
-	err := a.Shape.launch(ctx, a)
+	err := a.claimHosts(ctx)
+	if err == nil {
+		err = a.Shape.launch(ctx, a)
+	}
 	for _, p := range a.parts {
 		a.forgetPlan(p)
 	}

@@ -25,7 +25,7 @@ var errCapRival error = &retryError{quota.ErrRival.Error()}
 
 // capped reports whether the start may take cards that count toward max_gpus.
 func (s *start) capped() bool {
-	return s.demand.MaxGPUs > 0 && slices.ContainsFunc(s.hosts, func(h *fleet.Host) bool { return s.demand.WantOn(h.Entry).TakesCards() })
+	return s.demand.MaxGPUs > 0 && slices.ContainsFunc(s.hosts, func(h *fleet.Host) bool { return s.demand.WantOn(h.Entry()).TakesCards() })
 }
 
 func (s *start) cap() quota.Cap { return quota.Cap{Fleet: s.Fleet, GPUs: s.demand.MaxGPUs} }
@@ -45,6 +45,9 @@ func (s *start) consultCap(ctx context.Context) error {
 			return err
 		}
 		if err := s.awaitCap(ctx, err); err != nil {
+			return err
+		}
+		if err := s.catchUp(ctx); err != nil || !s.capped() {
 			return err
 		}
 	}
@@ -105,7 +108,7 @@ func (s *start) foreseeAllowances(ctx context.Context) {
 	hosts, queued := quotaOf(survey)
 	own := quota.Need{Steps: quota.Steps(s.demand.Count, s.demand.Want), Movable: true}
 	for i, view := range survey {
-		here := placement.Host{Entry: view.Host.Entry, Snapshot: view.Snapshot, Obstacle: s.history.of(view.Host).why}
+		here := placement.Host{Entry: view.Host.Entry(), Snapshot: view.Snapshot, Obstacle: s.history.of(view.Host).why}
 		cards := view.Snapshot.Capacity.CardsFor(s.demand.WantOn(here.Entry))
 		if !s.demand.Open(&here) || cards == 0 {
 			continue
@@ -159,5 +162,5 @@ func (a *attempt) allot(ctx context.Context) error {
 // hasAllowance reports whether a host is allowed enough for one of the start's nodes.
 func (s *start) hasAllowance(host *fleet.Host) bool {
 	state := host.State()
-	return state.Connected && quota.HostOf(state.Snapshot).Allowed >= max(state.Snapshot.Capacity.CardsFor(s.demand.WantOn(host.Entry)), 1)
+	return state.Connected && quota.HostOf(state.Snapshot).Allowed >= max(state.Snapshot.Capacity.CardsFor(s.demand.WantOn(host.Entry())), 1)
 }

@@ -149,7 +149,7 @@ func (a *attempt) send(ctx context.Context, p *part, args wire.CommitArgs) error
 			again.Again = true
 			args.Reserve = &again
 		}
-		reply, err = remote.Persist(ctx, p.host.Host, wire.Commit, args, takes, p.host.Destination.Timeout)
+		reply, err = remote.Persist(ctx, p.host.Host, wire.Commit, args, takes, p.host.Destination().Timeout)
 	}
 	p.nodes = reply.Nodes
 	switch {

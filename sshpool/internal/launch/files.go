@@ -60,7 +60,7 @@ func (l *Launcher) sendLacking(ctx context.Context, host *fleet.Host, all wire.P
 	if err != nil || len(lacking) == 0 {
 		return err
 	}
-	turn := l.sending[host]
+	turn := host.Sending
 	select {
 	case turn <- struct{}{}:
 	default:

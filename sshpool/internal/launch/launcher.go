@@ -2,6 +2,7 @@ package launch
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
@@ -16,16 +17,13 @@ type Progress func(host string, sent, total elastic.Bytes)
 
 // Launcher starts nodes on a fleet. It is safe for concurrent use.
 type Launcher struct {
-	Fleet  *fleet.Fleet
-	Limits Limits
+	Fleet *fleet.Fleet
 
-	policy   placement.Policy
+	rules    atomic.Pointer[rules]
 	progress Progress
 	hasher   shipment.Hasher
 	// warned has the latest warnings about each worker's files, by the worker's name.
 	warned sync.Map
-	// sending lets one start send files to a host while the others wait to find them there.
-	sending map[*fleet.Host]chan struct{}
 
 	// planning makes concurrent starts see each other's plans before the hosts do.
 	planning sync.Mutex
@@ -35,32 +33,23 @@ type Launcher struct {
 
 // New returns a Launcher. Progress may be nil.
 func New(f *fleet.Fleet, policy placement.Policy, limits Limits, progress Progress) *Launcher {
-	l := &Launcher{
-		Fleet:    f,
-		Limits:   limits,
-		policy:   policy,
-		progress: progress,
-		sending:  map[*fleet.Host]chan struct{}{},
-		planned:  map[*fleet.Host][]record.Node{},
-	}
-	for _, host := range f.Hosts {
-		l.sending[host] = make(chan struct{}, 1)
-	}
+	l := &Launcher{Fleet: f, progress: progress, planned: map[*fleet.Host][]record.Node{}}
+	l.SetRules(policy, limits)
 	return l
 }
 
 // Candidates are the hosts that the inventory leaves in the running for a worker.
 func (l *Launcher) Candidates(w deploy.Worker) []*fleet.Host {
-	return l.candidates(l.DemandOf(w))
+	return candidates(l.Fleet.Inventory(), l.DemandOf(w))
 }
 
-func (l *Launcher) candidates(demand *placement.Demand) []*fleet.Host {
-	return fleet.Where(l.Fleet.Hosts, func(host *fleet.Host) bool { return demand.Candidate(host.Entry) })
+func candidates(inventory *fleet.Inventory, demand *placement.Demand) []*fleet.Host {
+	return fleet.Where(inventory.Hosts, func(host *fleet.Host) bool { return demand.Candidate(host.Entry()) })
 }
 
 // DemandOf is what each node of the worker needs.
 func (l *Launcher) DemandOf(w deploy.Worker) *placement.Demand {
-	r := w.Request
+	r, rules := w.Request, l.rules.Load()
 	demand := &placement.Demand{
 		Want: record.Want{
 			CPU:       r.CPU,
@@ -76,11 +65,11 @@ func (l *Launcher) DemandOf(w deploy.Worker) *placement.Demand {
 		},
 		Labels:      r.Labels,
 		Owner:       l.Fleet.Owner,
-		Policy:      l.policy,
+		Policy:      rules.policy,
 		Preemptible: w.Preemptible,
 	}
 	if !w.Preemptible {
-		demand.MaxGPUs = l.Limits.MaxGPUs
+		demand.MaxGPUs = rules.limits.MaxGPUs
 	}
 	if w.Port == deploy.AutoPort {
 		demand.Want.Port = record.AnyPort

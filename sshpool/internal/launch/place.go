@@ -20,6 +20,9 @@ const contentionLimit = 5 * time.Second
 func (s *start) place(ctx context.Context) (*attempt, error) {
 	began := time.Now()
 	for {
+		if err := s.catchUp(ctx); err != nil {
+			return nil, err
+		}
 		if err := s.consultCap(ctx); err != nil {
 			return nil, err
 		}
@@ -46,6 +49,9 @@ func (s *start) place(ctx context.Context) (*attempt, error) {
 		}
 		if a != nil {
 			return a, nil
+		}
+		if s.outdated() {
+			continue
 		}
 		if contended {
 			if err := s.Fleet.Tasks.WaitFor(ctx, progressed, left); err != nil {
@@ -93,6 +99,9 @@ func (s *start) awaitRoom(ctx context.Context) (*attempt, error) {
 	until := time.Now().Add(min(left, fleet.RetryEvery))
 	for time.Now().Before(until) {
 		progressed := s.Fleet.Events.Progressed.Next()
+		if s.outdated() {
+			break
+		}
 		if a, _ := s.plan(placement.Plan, 0); a != nil {
 			return a, nil
 		}
@@ -130,7 +139,7 @@ func (s *start) sleepersNeeded() (sleepers []*fleet.Host) {
 	hosts := s.placementHosts(s.hosts)
 	for i, host := range s.hosts {
 		if host.Asleep() && !s.woken[host] {
-			hosts[i] = s.demand.Imagined(host.Entry, true)
+			hosts[i] = s.demand.Imagined(host.Entry(), true)
 		}
 	}
 	for _, share := range placement.Plan(hosts, s.demand) {
@@ -148,11 +157,11 @@ func (s *start) placementHosts(hosts []*fleet.Host) []placement.Host {
 	ledgers := map[string]*fleet.Host{}
 	for i, host := range hosts {
 		state := host.State()
-		p := placement.Host{Entry: host.Entry, Snapshot: state.Snapshot, Obstacle: s.history.of(host).why, Allowed: s.allowed[host]}
+		p := placement.Host{Entry: host.Entry(), Snapshot: state.Snapshot, Obstacle: s.history.of(host).why, Allowed: s.allowed[host]}
 		switch {
 		case !state.Connected && p.Obstacle == "":
 			p.Obstacle = "unreachable: " + state.WhyNotConnected().Error()
-		case !state.Connected || !s.demand.Candidate(host.Entry):
+		case !state.Connected || !s.demand.Candidate(host.Entry()):
 		case ledgers[state.Snapshot.Ledger] != nil && s.demand.Count != 1:
 			// Planned for under both names, the machine would be counted twice.
 			p.Obstacle = "the same machine as " + ledgers[state.Snapshot.Ledger].Name()

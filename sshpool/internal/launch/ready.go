@@ -27,7 +27,7 @@ func (a *attempt) awaitReady(ctx context.Context) error {
 			slots = append(slots, &p.nodes[i])
 		}
 	}
-	oneTimeout := func(n fleet.Node) time.Duration { return n.Host.Destination.Timeout }
+	oneTimeout := func(n fleet.Node) time.Duration { return n.Host.Destination().Timeout }
 	results, stop := fleet.Await(ctx, a.nodes(), wire.Ready, oneTimeout)
 	defer stop()
 	for range slots {

@@ -13,24 +13,32 @@ import (
 // refusal says why the start cannot be placed, and whether waiting in this process could help.
 func (s *start) refusal() (worthWaiting bool, err error) {
 	s.planning.Lock()
-	hosts := s.placementHosts(s.Fleet.Hosts)
+	hosts := s.placementHosts(s.inventory.Hosts)
 	s.planning.Unlock()
 	explanation := placement.Explain(hosts, s.demand)
 	possible := placement.Possible(hosts, s.demand)
 	working := func(h *fleet.Host) bool { return h.State().Connected && !s.history.of(h).broken() }
 	switch {
-	case !possible && placement.PossibleOnceEnabled(hosts, s.demand):
-		// A host that the config disables is out for a while, as a drained one is, so this is no
-		// "never". But it returns only with a new config, which this Pool will not see.
-		return false, s.full(hosts, s.headline(false)+", unless more hosts are enabled"+explanation)
+	case !possible && s.reloaded && s.saidWaiting:
+		// The config has changed under a start that waits, and may well change again.
+		return true, s.impossible(hosts, explanation)
 	case !possible:
-		return false, Never(hosts, s.demand, s.Worker.Request)
+		return false, s.impossible(hosts, explanation)
 	case !slices.ContainsFunc(s.hosts, working):
 		return len(s.history.workerFailures) == 0, &noHostError{explanation}
 	}
 	full := s.full(hosts, s.headlineAmong(hosts)+explanation)
 	full.temporary = true
 	return true, full
+}
+
+func (s *start) impossible(hosts []placement.Host, explanation string) error {
+	if placement.PossibleOnceEnabled(hosts, s.demand) {
+		// A host that the config disables is out for a while, as a drained one is, so this is no
+		// "never". But it returns only with a new config, which may never come.
+		return s.full(hosts, s.headline(false)+", unless more hosts are enabled"+explanation)
+	}
+	return Never(hosts, s.demand, s.Worker.Request)
 }
 
 func (s *start) headline(possible bool) string { return headline(s.demand, s.Worker.Request, possible) }
@@ -109,13 +117,13 @@ type claimAt struct {
 
 func (s *start) full(hosts []placement.Host, text string) *fullError {
 	e := &fullError{text: text, demand: s.demand, preempt: !s.demand.Preemptible, hosts: hosts}
-	for i, host := range s.Fleet.Hosts {
+	for i, host := range s.inventory.Hosts {
 		// A host that refused for lack of room may well take the start once nodes have left it.
 		if s.history.of(host).obstacle == refused {
 			hosts[i].Obstacle = ""
 		}
 	}
-	e.claims = sync.OnceValue(func() map[elastic.NodeID]claimAt { return e.indexClaims(s.Fleet.Hosts) })
+	e.claims = sync.OnceValue(func() map[elastic.NodeID]claimAt { return e.indexClaims(s.inventory.Hosts) })
 	return e
 }
 

@@ -81,7 +81,7 @@ func (a *attempt) term(host *fleet.Host) time.Duration {
 	for _, p := range a.parts {
 		slowest = max(slowest, p.callTime())
 	}
-	return 3*host.Destination.Timeout + slowest
+	return 3*host.Destination().Timeout + slowest
 }
 
 // remind tells each host, several times a term, that the master is still at work on the start.

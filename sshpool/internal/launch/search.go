@@ -39,7 +39,7 @@ func (s *start) newSearch() *search {
 // host has answered or failed and there is none.
 func (s *search) run(ctx context.Context) (*attempt, error) {
 	if s.Ordinals != nil {
-		for _, host := range s.Fleet.Hosts {
+		for _, host := range s.inventory.Hosts {
 			s.dial(host)
 		}
 	}
@@ -71,7 +71,7 @@ func (s *search) step() (a *attempt, done bool) {
 	// The dials are noted before the plan is made: a host that answers in between is then in the plan.
 	dialing := slices.ContainsFunc(s.hosts, func(h *fleet.Host) bool { return h.State().Dialing() })
 	answering := map[*fleet.Host]bool{}
-	for _, host := range fleet.Where(s.Fleet.Hosts, answersSoon) {
+	for _, host := range fleet.Where(s.inventory.Hosts, answersSoon) {
 		answering[host] = true
 	}
 	fresh, failed := s.untried()

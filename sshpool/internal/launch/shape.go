@@ -71,7 +71,7 @@ func (g Gang) launch(ctx context.Context, a *attempt) error {
 	stopReminding()
 	return a.each(func(p *part) error {
 		args := wire.ConfirmArgs{Tokens: p.tokens(), Final: true}
-		_, err := remote.Persist(ctx, p.host.Host, wire.Confirm, args, wire.Poll+p.callTime(), p.host.Destination.Timeout)
+		_, err := remote.Persist(ctx, p.host.Host, wire.Confirm, args, wire.Poll+p.callTime(), p.host.Destination().Timeout)
 		return err
 	})
 }

@@ -41,12 +41,12 @@ func (d *Description) Claim(host *fleet.Host, demand *placement.Demand) record.C
 		Grace:       orDefault(w.Grace, workerkey.DefaultGrace),
 		Preemptible: w.Preemptible,
 		Tunnel:      w.Tunnel,
-		Want:        demand.WantOn(host.Entry),
+		Want:        demand.WantOn(host.Entry()),
 	}
 }
 
 func (s *start) description() *Description {
-	return &Description{Owner: s.Fleet.Owner, Worker: s.Worker, Files: s.inputs.Files.Manifest, Limits: s.Limits}
+	return &Description{Owner: s.Fleet.Owner, Worker: s.Worker, Files: s.inputs.Files.Manifest, Limits: s.limits}
 }
 
 func (s *start) claim(host *fleet.Host) record.Claim {
@@ -70,7 +70,7 @@ func (s *start) spec(host *fleet.Host, shot *wire.Snapshot) wire.Spec {
 
 // Spec is what the worker's nodes on a host are to run. It has no secrets.
 func (d *Description) Spec(host *fleet.Host, shot *wire.Snapshot) wire.Spec {
-	w, files := &d.Worker, &d.Files
+	w, files, options := &d.Worker, &d.Files, host.Options()
 	spec := wire.Spec{
 		Command:          slices.Clone(w.Command),
 		Env:              map[string]string{},
@@ -90,13 +90,13 @@ func (d *Description) Spec(host *fleet.Host, shot *wire.Snapshot) wire.Spec {
 		Time:             cmp.Or(w.Time, d.Limits.MaxTime),
 		TimeByPolicy:     w.Time == 0,
 	}
-	maps.Copy(spec.Env, host.Env)
+	maps.Copy(spec.Env, options.Env)
 	maps.Copy(spec.Env, w.Env)
 	if program := files.Program(shot.Platform); program != "" {
 		spec.Command = slices.Insert(spec.Command, 0, wire.WorkFolder+program)
 	}
 	if !w.NoExtraArgs {
-		spec.Command = append(spec.Command, host.ExtraArgs...)
+		spec.Command = append(spec.Command, options.ExtraArgs...)
 	}
 	for i, step := range w.Setup {
 		sent := wire.Step{Command: step.Command}

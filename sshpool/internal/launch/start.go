@@ -21,6 +21,10 @@ type start struct {
 	Request
 	inputs Inputs
 	demand *placement.Demand
+	// inventory and limits are as the start last read them. reloaded is set if that was not the first time.
+	inventory *fleet.Inventory
+	limits    Limits
+	reloaded  bool
 	// hosts are those that the inventory leaves in the running.
 	hosts []*fleet.Host
 	batch string
@@ -53,7 +57,7 @@ func (l *Launcher) Start(ctx context.Context, request Request) ([]fleet.Node, er
 		return nil, err
 	}
 	s := l.newStart(request)
-	if err := cmp.Or(l.Limits.CheckTime(s.Worker), CheckGPUs(s.demand)); err != nil {
+	if err := s.checkLimits(); err != nil {
 		return nil, err
 	}
 	if err := s.readInputsWhileDialing(ctx); err != nil {
@@ -107,6 +111,7 @@ func (l *Launcher) StandBack(ctx context.Context, round int) error {
 }
 
 func (l *Launcher) newStart(request Request) *start {
+	inventory := l.Fleet.Inventory()
 	demand := l.DemandOf(request.Worker)
 	demand.PerHost, demand.Same = request.PerHost, request.Same
 	request.Shape.ask(demand)
@@ -117,14 +122,16 @@ func (l *Launcher) newStart(request Request) *start {
 		needPort(demand)
 	}
 	return &start{
-		Launcher: l,
-		Request:  request,
-		demand:   demand,
-		hosts:    l.candidates(demand),
-		batch:    fleet.NewToken(),
-		began:    time.Now(),
-		woken:    map[*fleet.Host]bool{},
-		history:  history{hosts: map[*fleet.Host]hostHistory{}},
+		Launcher:  l,
+		Request:   request,
+		demand:    demand,
+		inventory: inventory,
+		limits:    l.Limits(),
+		hosts:     candidates(inventory, demand),
+		batch:     fleet.NewToken(),
+		began:     time.Now(),
+		woken:     map[*fleet.Host]bool{},
+		history:   history{hosts: map[*fleet.Host]hostHistory{}},
 	}
 }
 

@@ -302,8 +302,8 @@ func TestAStartThatWaitsTakesRoomAsSoonAsItIsAnnounced(t *testing.T) {
 func TestStartsOfOneMasterSeeEachOthersPlans(t *testing.T) {
 	fleettest.Run(t, []int{1, 1, 1}, func(t *testing.T, lab *fleettest.Lab) {
 		m := lab.NewMaster()
-		fleet.Look(t.Context(), m.Hosts, wire.LookArgs{})
-		require.NoError(t, fleet.Join(fleet.Each(m.Hosts, func(int, *fleet.Host) error {
+		fleet.Look(t.Context(), m.Hosts(), wire.LookArgs{})
+		require.NoError(t, fleet.Join(fleet.Each(m.Hosts(), func(int, *fleet.Host) error {
 			_, err := m.Launcher.Start(t.Context(), m.Request(fleettest.Sleeper(), launch.Single{}))
 			return err
 		})...))
@@ -323,13 +323,13 @@ func TestStartsThatPreemptAtOnceCostOneNodeEach(t *testing.T) {
 				var starts sync.WaitGroup
 				for i := range 2 {
 					m := all[i%masters]
-					require.NoError(t, m.Hosts[0].Connect(t.Context()))
+					require.NoError(t, m.Hosts()[0].Connect(t.Context()))
 					time.AfterFunc(time.Minute, func() { starts.Go(func() { m.Start(fleettest.Sleeper(), launch.Single{}) }) })
 				}
 				time.Sleep(2 * time.Minute)
 				starts.Wait()
 				assert.Equal(t, 2, strings.Count(all[0].Logged()+all[1].Logged(), "preempting"))
-				assert.Len(t, all[0].Hosts[0].Claims(), 8, "two fillers have gone, and two nodes have come")
+				assert.Len(t, all[0].Hosts()[0].Claims(), 8, "two fillers have gone, and two nodes have come")
 			})
 		})
 	}

@@ -14,18 +14,17 @@ import (
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fleet"
 	"github.com/pool/pool/sshpool/internal/lease"
-	"github.com/pool/pool/sshpool/internal/placement"
-	"github.com/pool/pool/sshpool/internal/remote"
 )
 
 // described is the claim and the spec that a start of the worker would send.
 func described(t *testing.T, w deploy.Worker) (record.Claim, wire.Spec) {
 	t.Helper()
-	s := New(&fleet.Fleet{}, "", Limits{}, nil).newStart(Request{Worker: w, Holder: &lease.Holder{}, Shape: Single{}})
+	f := fleet.New(fleet.Options{Hosts: []fleet.HostOptions{{Env: map[string]string{"SITE": "lab"}}}})
+	s := New(f, "", Limits{}, nil).newStart(Request{Worker: w, Holder: &lease.Holder{}, Shape: Single{}})
 	var err error
 	s.inputs, err = s.ReadInputs(t.Context(), w)
 	require.NoError(t, err)
-	host := &fleet.Host{Host: &remote.Host{}, Entry: &placement.Entry{}, Env: map[string]string{"SITE": "lab"}}
+	host := f.Hosts()[0]
 	return s.claim(host), s.spec(host, &wire.Snapshot{})
 }
 

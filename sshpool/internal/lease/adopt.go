@@ -2,6 +2,7 @@ package lease
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -21,10 +22,11 @@ func (h *Holder) Adopt(ctx context.Context) ([]fleet.Node, error) {
 	if h.Leader != nil {
 		leading.Go(func() { _, _ = h.Leader.Adopt(ctx) })
 	}
-	h.beginAdoption()
+	hosts := h.fleet.Hosts()
+	h.beginAdoption(hosts)
 	defer h.Listen()()
-	survey := make(fleet.Survey, len(h.fleet.Hosts))
-	fleet.Each(h.fleet.Hosts, func(i int, host *fleet.Host) error {
+	survey := make(fleet.Survey, len(hosts))
+	fleet.Each(hosts, func(i int, host *fleet.Host) error {
 		err := h.adoptOn(ctx, host)
 		survey[i] = fleet.View{Host: host, Snapshot: host.State().Snapshot, Err: err}
 		if ctx.Err() == nil {
@@ -43,19 +45,25 @@ func (h *Holder) Adopt(ctx context.Context) ([]fleet.Node, error) {
 
 // beginAdoption takes the first epoch from the clock, which orders adoptions that see different
 // hosts. The hosts then raise it, which orders those whose clocks differ.
-func (h *Holder) beginAdoption() {
+func (h *Holder) beginAdoption(hosts []*fleet.Host) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.epoch = max(h.epoch, time.Now().UnixMilli())
-	for _, host := range h.fleet.Hosts {
-		h.unasked[host] = true
+	for _, host := range hosts {
+		h.unasked[host], h.told[host] = true, 0
 	}
 }
 
-func (h *Holder) adoptOn(ctx context.Context, host *fleet.Host) error {
+// epochOn is that of the group's last adoption on a host.
+func (h *Holder) epochOn(ctx context.Context, host *fleet.Host) (int64, error) {
 	peek := wire.HoldArgs{Owner: h.fleet.Owner, Worker: h.worker, Peek: true}
 	last, err := remote.Call(ctx, host.Host, wire.Hold, peek, 0)
-	h.outbid(host, last.Epoch)
+	return last.Epoch, err
+}
+
+func (h *Holder) adoptOn(ctx context.Context, host *fleet.Host) error {
+	epoch, err := h.epochOn(ctx, host)
+	h.outbid(host, epoch)
 	if err != nil {
 		return err
 	}
@@ -76,6 +84,9 @@ func (h *Holder) outbid(host *fleet.Host, epoch int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.unasked, host)
+	if h.added(host) {
+		h.told[host] = 0
+	}
 	if epoch < h.epoch || h.Err() != nil {
 		return
 	}
@@ -128,14 +139,26 @@ func (h *Holder) busy() bool {
 	return false
 }
 
-// renewEverywhere is for a busy holder that has adopted its group: any host may be the only one that a
-// later adoption reaches. An adoption under way makes its own renewals. It needs the lock.
+// renewEverywhere is for a holder that has adopted its group. It takes over the hosts that have been added. While
+// it is busy it renews on the others too, as any may be the only one that a later adoption reaches. An adoption
+// under way makes its own renewals. It needs the lock.
 func (h *Holder) renewEverywhere() {
-	if !h.claimsGroup() || len(h.unasked) > 0 || len(h.renewals) == len(h.fleet.Hosts) || !h.busy() {
+	inventory := h.fleet.Inventory()
+	if !h.claimsGroup() || len(h.unasked) > 0 || h.covered == inventory {
 		return
 	}
-	for _, host := range h.fleet.Hosts {
-		h.renewalOn(host, 0)
+	maps.DeleteFunc(h.told, func(host *fleet.Host, _ int64) bool { return host.Gone() && h.renewals[host] == nil })
+	busy := h.busy()
+	for _, host := range inventory.Hosts {
+		switch {
+		case h.added(host) && h.renewals[host] == nil:
+			h.renewalOn(host, 0).renewNow()
+		case busy:
+			h.renewalOn(host, 0)
+		}
+	}
+	if busy {
+		h.covered = inventory
 	}
 }
 

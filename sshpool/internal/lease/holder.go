@@ -39,8 +39,10 @@ type Holder struct {
 	epoch int64
 	// unasked holds the hosts that an adoption under way has yet to hear from.
 	unasked map[*fleet.Host]bool
-	// told has the epoch that each host has last been sent.
+	// told has the epoch that each host has last been sent. It lacks the hosts that are added.
 	told map[*fleet.Host]int64
+	// covered is the inventory on all of whose hosts the holder renews, or nil.
+	covered *fleet.Inventory
 	// resigned is set once the holder is to take over no more hosts.
 	resigned bool
 	// listeners counts the calls that wait to hear if the group is lost.
@@ -151,9 +153,12 @@ func (h *Holder) Members(survey fleet.Survey) []fleet.Node {
 
 // Nodes lists the group as it is now.
 func (h *Holder) Nodes(ctx context.Context) ([]fleet.Node, error) {
+	h.mu.Lock()
+	h.renewEverywhere()
+	h.mu.Unlock()
 	var checking sync.WaitGroup
 	checking.Go(func() { h.check(ctx) })
-	survey := fleet.Look(ctx, h.fleet.Hosts, wire.LookArgs{})
+	survey := fleet.Look(ctx, h.fleet.Hosts(), wire.LookArgs{})
 	checking.Wait()
 	if err := fleet.Join(ctx.Err(), h.Err()); err != nil {
 		return nil, err
@@ -170,8 +175,8 @@ func (h *Holder) call(ctx context.Context, host *fleet.Host, args wire.HoldArgs)
 	reply, err := remote.Call(ctx, host.Host, wire.Hold, args, 0)
 	h.mu.Lock()
 	// An adoption under way raises the epoch as hosts answer. Only a refusal of the raised one counts.
-	lost := reply.Superseded && args.Epoch == h.epoch && !h.unasked[host]
-	if err == nil && !args.Peek {
+	lost := reply.Superseded && args.Epoch == h.epoch && !h.unasked[host] && !h.added(host)
+	if err == nil && !args.Peek && args.Epoch > 0 && !h.added(host) {
 		h.told[host] = max(h.told[host], args.Epoch)
 	}
 	h.mu.Unlock()

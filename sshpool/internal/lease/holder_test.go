@@ -48,7 +48,7 @@ func TestASilentHostCostsNoOtherItsLeases(t *testing.T) {
 		hold(t, m, 2)
 		m.Link.Silence(lab.Hosts[0])
 		time.Sleep(time.Minute)
-		nodes := fleet.Look(t.Context(), lab.NewMaster().Hosts, wire.LookArgs{}).Nodes()
+		nodes := fleet.Look(t.Context(), lab.NewMaster().Hosts(), wire.LookArgs{}).Nodes()
 		require.Len(t, nodes, 1)
 		assert.Equal(t, "b", nodes[0].Host.Name())
 	})
@@ -150,7 +150,7 @@ func TestANodeHasOneTunnelUntilItsHolderIsSuperseded(t *testing.T) {
 			<-ctx.Done()
 			open.Add(-1)
 		})
-		node := fleet.Node{Host: m.Hosts[0]}
+		node := fleet.Node{Host: m.Hosts()[0]}
 		node.Token, node.Tunnel = "t", true
 		holder.Hold(node)
 		holder.Hold(node)

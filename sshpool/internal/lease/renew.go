@@ -52,9 +52,10 @@ func (h *Holder) renewalOn(host *fleet.Host, lease time.Duration) *renewal {
 }
 
 func (h *Holder) keepRenewing(ctx context.Context, r *renewal) {
-	renewedAt := time.Now()
+	renewedAt, triedAt := time.Now(), time.Now()
 	failing := false
 	for {
+		replaced := h.fleet.Inventory().Replaced()
 		unshown := h.holdShown(r)
 		if !failing {
 			h.askAfter(ctx, r, unshown)
@@ -66,8 +67,14 @@ func (h *Holder) keepRenewing(ctx context.Context, r *renewal) {
 		if failing {
 			interval = min(interval, fleet.RetryEvery)
 		}
-		if !wait.For(ctx, r.due, interval) {
+		select {
+		case <-ctx.Done():
 			return
+		case <-r.due:
+		case <-time.After(interval - time.Since(triedAt)):
+		case <-replaced:
+			// The next review finds the hosts that were added, or are gone.
+			continue
 		}
 		err := h.renew(ctx, r)
 		if err == nil {
@@ -75,11 +82,14 @@ func (h *Holder) keepRenewing(ctx context.Context, r *renewal) {
 		} else if !failing && ctx.Err() == nil {
 			h.fleet.Log.DebugContext(ctx, "cannot renew leases", "error", err)
 		}
-		failing = err != nil
+		failing, triedAt = err != nil, time.Now()
 	}
 }
 
 func (h *Holder) renew(ctx context.Context, r *renewal) error {
+	if err := h.Outrank(ctx, r.host); err != nil {
+		return err
+	}
 	host, args := r.host, h.holdArgs()
 	for _, node := range h.holdShown(r) {
 		args.Unshown = append(args.Unshown, node.Ref.Token)
@@ -158,17 +168,18 @@ func (h *Holder) review(r *renewal, renewedAt time.Time) (interval time.Duration
 	defer h.mu.Unlock()
 	// A node that nothing has been heard of for twice its lease has long stopped itself.
 	for token, node := range r.nodes {
-		if time.Since(node.seenAt) > 2*node.lease+r.host.Destination.Timeout {
+		if time.Since(node.seenAt) > 2*node.lease+r.host.Destination().Timeout {
 			h.letGo(r, token)
 		}
 	}
 	h.renewEverywhere()
 	// A start whose outcome is unknown may have left a node that has never been seen.
-	unsure := !r.host.State().Connected && time.Since(renewedAt) < r.lease
-	adopted := h.claimsGroup() && (h.told[r.host] < h.epoch || h.busy())
+	unsure := !r.host.Gone() && !r.host.State().Connected && time.Since(renewedAt) < r.lease
+	adopted := h.claimsGroup() && !r.host.Gone() && (h.told[r.host] < h.epoch || h.busy())
 	needed = h.Err() == nil && (len(r.nodes) > 0 || r.starts > 0 || unsure || adopted)
 	if !needed {
 		delete(h.renewals, r.host)
+		h.covered = nil
 	}
 	return wire.RenewEvery(cmp.Or(r.lease, workerkey.DefaultLease)), needed
 }

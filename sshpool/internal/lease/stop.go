@@ -13,6 +13,8 @@ import (
 // Stop ends nodes of the holder's group, unless another master has adopted it. Each host checks
 // that itself, as the holder may not have heard of the adoption yet.
 func (h *Holder) Stop(ctx context.Context, handles []fleet.Handle, how wire.StopArgs) error {
+	// A host that fails here fails the stop too.
+	fleet.Each(fleet.ByHost(handles), func(_ int, share *fleet.HostShare) error { return h.Outrank(ctx, share.Host) })
 	how.Owner, how.Worker = h.fleet.Owner, h.worker
 	h.mu.Lock()
 	// The check takes the host's lock, which is spared where there is no group to have lost.
@@ -52,7 +54,7 @@ func (h *Holder) check(ctx context.Context) {
 	h.mu.Lock()
 	hosts := slices.Collect(maps.Keys(h.renewals))
 	if h.claimsGroup() {
-		hosts = h.fleet.Hosts
+		hosts = h.fleet.Hosts()
 	}
 	h.mu.Unlock()
 	peek := h.holdArgs()

@@ -32,6 +32,30 @@ type Entry struct {
 	Labels    map[string]string
 	Disabled  bool
 	Exclusive bool
+	// Departure, unless it is Stays, is why the host is Disabled.
+	Departure Departure
+}
+
+// Departure is how a host that is kept for its work has left the config.
+type Departure int
+
+// The departures. The name of a host that has Moved stands for another in the config.
+const (
+	Stays Departure = iota
+	Removed
+	Moved
+)
+
+// WhyDisabled follows the word "disabled".
+func (e *Entry) WhyDisabled() string {
+	switch e.Departure {
+	case Removed:
+		return "as it has left the config, and is kept until your work there has ended"
+	case Moved:
+		return "as its name leads elsewhere in the config, which holds once your work there has ended"
+	default:
+		return "in the config"
+	}
 }
 
 // Host is an entry with what is known of the machine.
@@ -133,7 +157,7 @@ func (d *Demand) exclusion(e *Entry) string {
 	site := &e.Site
 	switch key := d.wrongLabel(e); {
 	case e.Disabled:
-		return "disabled in the config"
+		return "disabled " + e.WhyDisabled()
 	case key != "" && e.Labels[key] != "":
 		return fmt.Sprintf("has %s=%s", key, e.Labels[key])
 	case key != "":

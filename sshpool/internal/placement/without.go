@@ -21,7 +21,7 @@ func PossibleOnceEnabled(hosts []Host, demand *Demand) bool {
 	hosts = slices.Clone(hosts)
 	for i := range hosts {
 		entry := *hosts[i].Entry
-		entry.Disabled = false
+		entry.Disabled = entry.Departure == Removed
 		hosts[i].Entry = &entry
 	}
 	return Possible(hosts, demand)

@@ -55,7 +55,7 @@ func draftOf(view fleet.View) *draft {
 
 func (d *draft) put(ctx context.Context, gpus, asked int) error {
 	// What is asked must outlast a look at a host that does not answer.
-	args := wire.AllowArgs{Generation: d.generation, GPUs: gpus, Asked: asked, Within: 3 * d.host.Destination.Timeout}
+	args := wire.AllowArgs{Generation: d.generation, GPUs: gpus, Asked: asked, Within: 3 * d.host.Destination().Timeout}
 	reply, err := remote.Call(ctx, d.host.Host, wire.Allow, args, wire.Poll)
 	if err == nil && !reply.Done {
 		return ErrRival

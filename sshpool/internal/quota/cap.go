@@ -33,7 +33,8 @@ type Cap struct {
 // Look asks all hosts, and returns those that answer, each machine once. It warns of the others.
 func (c Cap) Look(ctx context.Context, how wire.LookArgs) fleet.Survey {
 	var asked []*fleet.Host
-	for _, host := range c.Fleet.Hosts {
+	hosts := c.Fleet.Hosts()
+	for _, host := range hosts {
 		if state := host.State(); !state.Down() || time.Since(state.FailedAt) > recently {
 			asked = append(asked, host)
 		}
@@ -41,20 +42,20 @@ func (c Cap) Look(ctx context.Context, how wire.LookArgs) fleet.Survey {
 	survey := fleet.Look(ctx, asked, how)
 	// A reading that was cut short says nothing of the hosts.
 	if ctx.Err() == nil && c.Fleet.Closed() == nil {
-		c.warnOfSilent(ctx, survey)
+		c.warnOfSilent(ctx, hosts, survey)
 	}
 	return fleet.Where(survey, func(view fleet.View) bool { return view.Err == nil && view.SameAs == nil })
 }
 
 // warnOfSilent names each host that may have cards once in an outage, however often the cap is read.
-func (c Cap) warnOfSilent(ctx context.Context, survey fleet.Survey) {
+func (c Cap) warnOfSilent(ctx context.Context, hosts []*fleet.Host, survey fleet.Survey) {
 	answered := map[*fleet.Host]bool{}
 	for _, view := range survey {
 		answered[view.Host] = view.Err == nil
 	}
 	var names []string
-	for _, host := range c.Fleet.Hosts {
-		silent := !answered[host] && (host.Entry.Site.DetectGPUs || len(host.Entry.Site.GPUs) > 0)
+	for _, host := range hosts {
+		silent := !answered[host] && (host.Entry().Site.DetectGPUs || len(host.Entry().Site.GPUs) > 0)
 		warned := host.Uncounted.Swap(silent)
 		if silent && !warned {
 			names = append(names, host.Name())

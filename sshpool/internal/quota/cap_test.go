@@ -86,7 +86,7 @@ func TestAQueuedStartFollowsTheAllowanceThatARivalHasPutElsewhere(t *testing.T) 
 		// Its reservation is held up while the rival takes all of the cap.
 		m.OnCall(lab.Hosts[0], "reserve", func() { assert.NoError(t, start(t, rival, launch.Queue{Nodes: limit}, "c")) })
 		require.NoError(t, start(t, m, launch.Queue{Nodes: 1}))
-		assert.Len(t, m.Hosts[2].Claims(), limit+1)
+		assert.Len(t, m.Hosts()[2].Claims(), limit+1)
 		assert.Empty(t, m.Logged())
 	})
 }

@@ -55,7 +55,12 @@ func converse[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], 
 	// A write to a stalled connection cannot be interrupted, so the caller waits apart from it.
 	results := make(chan result)
 	started := h.shared.Tasks.Go(func(context.Context) {
-		stream, reply, err := exchange(c, method, args, takes)
+		var stream wire.Stream
+		var reply R
+		err := h.declare(ctx, c)
+		if err == nil {
+			stream, reply, err = exchange(c, method, args, takes)
+		}
 		if carrier, ok := any(reply).(interface{ Latest() wire.Snapshot }); ok && err == nil {
 			h.note(c, carrier.Latest())
 		}

@@ -30,6 +30,13 @@ type conn struct {
 	// why is the first reason for which the connection was dropped.
 	why atomic.Pointer[error]
 
+	// declared is the version of the host's settings that the agent has.
+	declared atomic.Uint64
+	// used is set by each call, and cleared by the guard.
+	used atomic.Bool
+	// greeted is set once the first snapshot has come.
+	greeted atomic.Bool
+
 	// idle has streams whose last call was answered. To use one again spares describing its types.
 	idle chan wire.Stream
 
@@ -62,10 +69,10 @@ func (l *watchedLink) Close() error {
 }
 
 func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
-	began := time.Now()
+	began, with := time.Now(), h.settings.Load()
 	stream, err := h.shared.Opener.Open(ctx, Opening{
-		Destination: h.Destination,
-		Args:        wire.OpenArgs{Site: h.Site, Heartbeat: h.Destination.Timeout / heartbeats, LookArgs: look},
+		Destination: with.destination,
+		Args:        wire.OpenArgs{Site: with.site, Heartbeat: with.destination.Timeout / heartbeats, LookArgs: look},
 		LoggedIn:    func() { h.update(func() { h.state.LoggedIn = true }) },
 	})
 	if err != nil {
@@ -74,15 +81,16 @@ func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
 	c := &conn{
 		link:     &watchedLink{ReadWriteCloser: stream},
 		stream:   stream,
-		timeout:  h.Destination.Timeout,
+		timeout:  with.destination.Timeout,
 		look:     look,
 		openedAt: began,
 		idle:     make(chan wire.Stream, 4),
 	}
+	c.declared.Store(with.version)
 	if c.session, err = yamux.Client(c.link, wire.Muxing()); err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	c.guards.Go(func() { c.guard(ctx) })
+	c.guards.Go(func() { c.guard(ctx, h.onDemand.Load) })
 	if err := c.awaitFirst(ctx); err != nil {
 		if !IsAnswer(err) {
 			err = c.explain(err)
@@ -91,6 +99,8 @@ func (h *Host) dial(ctx context.Context, look wire.LookArgs) (*conn, error) {
 		c.guards.Wait()
 		return nil, err
 	}
+	c.used.Store(true)
+	c.greeted.Store(true)
 	h.shared.Log.DebugContext(ctx, "connected", "host", h.Name())
 	return c, nil
 }
@@ -116,8 +126,9 @@ func (c *conn) awaitFirst(ctx context.Context) error {
 }
 
 // guard drops a connection that has gone silent. It counts ticks rather than time, so a
-// master that was itself suspended does not blame its hosts.
-func (c *conn) guard(ctx context.Context) {
+// master that was itself suspended does not blame its hosts. It also drops one that is
+// only on demand, once that has gone unused for a tick.
+func (c *conn) guard(ctx context.Context, onDemand func() bool) {
 	ticker := time.NewTicker(c.timeout / heartbeats)
 	defer ticker.Stop()
 	for silent := 0; silent < heartbeats; {
@@ -133,10 +144,17 @@ func (c *conn) guard(ctx context.Context) {
 			if c.link.heard.Swap(false) {
 				silent = 0
 			}
+			if !c.used.Swap(false) && onDemand() && c.unused() {
+				c.drop(errors.New("the connection was no longer needed"))
+				return
+			}
 		}
 	}
 	c.drop(fmt.Errorf("no answer for %v", c.timeout))
 }
+
+// unused reports whether the only streams are the idle ones, and that of the snapshots.
+func (c *conn) unused() bool { return c.greeted.Load() && c.session.NumStreams() <= 1+len(c.idle) }
 
 func (c *conn) drop(why error) {
 	c.why.CompareAndSwap(nil, &why)
@@ -183,6 +201,7 @@ const lockAllowance = 10 * time.Second
 
 // request sends a call on a stream that it has to itself, whose deadline allows for the time that it takes.
 func request[A, R any](c *conn, method wire.Method[A, R], args A, takes time.Duration) (stream wire.Stream, err error) {
+	c.used.Store(true)
 	select {
 	case stream = <-c.idle:
 	default:

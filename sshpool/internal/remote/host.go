@@ -23,8 +23,8 @@ type Shared struct {
 
 // Host is safe for concurrent use.
 type Host struct {
-	Destination transport.Destination
-	Site        wire.Site
+	settings atomic.Pointer[settings]
+	onDemand atomic.Bool
 
 	shared  *Shared
 	changed wait.Broadcast
@@ -48,11 +48,10 @@ type dialing struct {
 
 // NewHost connects to nothing yet.
 func NewHost(shared *Shared, dest transport.Destination, site wire.Site) *Host {
-	return &Host{Destination: dest, Site: site, shared: shared}
+	h := &Host{shared: shared}
+	h.settings.Store(&settings{destination: dest, site: site})
+	return h
 }
-
-// Name is the host's in the inventory.
-func (h *Host) Name() string { return h.Site.Name }
 
 // State never waits.
 func (h *Host) State() State {
@@ -107,7 +106,7 @@ func (h *Host) Look(ctx context.Context, how wire.LookArgs) (*wire.Snapshot, err
 		return nil, err
 	}
 	// A connection that was made for this call came with the snapshot that it asks for.
-	if kept || c.openedAt.Before(asked) || c.look != how {
+	if kept || c.openedAt.Before(asked) || c.look != how || h.outdated(c) {
 		if _, err := Call(ctx, h, wire.Look, how, how.GPUWait); err != nil {
 			return nil, err
 		}
@@ -180,6 +179,7 @@ func (h *Host) run(ctx context.Context, try *dialing, look wire.LookArgs) {
 		h.shared.Log.DebugContext(ctx, "no connection", "host", h.Name(), "error", try.err)
 		return
 	}
+	h.declareSoon(try.conn)
 	err := try.conn.follow(ctx, func(shot wire.Snapshot) { h.note(try.conn, shot) })
 	h.shared.Log.DebugContext(ctx, "disconnected", "host", h.Name(), "error", err)
 	h.update(func() {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/fakehost"
 	"github.com/pool/pool/sshpool/internal/fleet"
@@ -29,7 +30,7 @@ func onOneHost(t *testing.T, test func(t *testing.T, m *fleettest.Master, host *
 	t.Helper()
 	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
 		m := lab.NewMaster()
-		test(t, m, m.Hosts[0].Host, lab.Hosts[0])
+		test(t, m, m.Hosts()[0].Host, lab.Hosts[0])
 	})
 }
 
@@ -149,4 +150,56 @@ func TestClosingEndsEveryWait(t *testing.T) {
 		assert.ErrorIs(t, m.Tasks.Pause(t.Context(), remote.Forever), transport.ErrClosed)
 		assert.ErrorIs(t, host.Connect(t.Context()), transport.ErrClosed)
 	})
+}
+
+func TestANewSiteReachesTheAgentUnaskedOnceAndOnTheSameConnection(t *testing.T) {
+	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		host := m.Hosts()[0]
+		require.NoError(t, host.Connect(t.Context()))
+		site, changed := host.Entry().Site, host.NextChange()
+		site.CPU = 5
+		host.Configure(host.Destination(), site)
+		<-changed
+		assert.Equal(t, 5, host.State().Room.CPU)
+
+		host.Configure(host.Destination(), site)
+		_, err := host.Look(t.Context(), wire.LookArgs{})
+		require.NoError(t, err)
+		assert.Equal(t, map[string]int{"declare": 1, "look": 1}, m.Calls())
+		assert.Equal(t, 1, m.Link.Logins(lab.Hosts[0]))
+	})
+}
+
+func TestAConnectionOnDemandOutlastsItsCallsAndNoMore(t *testing.T) {
+	fleettest.Run(t, []int{1}, func(t *testing.T, lab *fleettest.Lab) {
+		m := lab.NewMaster()
+		host := m.Hosts()[0].Host
+		host.SetOnDemand(true)
+		w := fleettest.Worker("sleep", "60")
+		w.Lease = deploy.NoLease
+		_, err := m.Wait(t.Context(), fleet.Handles(m.Start(w, launch.Single{})))
+		require.NoError(t, err)
+		assert.Equal(t, 1, m.Link.Logins(lab.Hosts[0]))
+		time.Sleep(time.Minute)
+		assert.False(t, host.State().Connected)
+		assert.NoError(t, host.Connect(t.Context()))
+	})
+}
+
+func TestASubsetOfTasksEndsAloneOrWithTheWhole(t *testing.T) {
+	whole := remote.NewTasks()
+	var ended []string
+	subsets := map[string]*remote.Tasks{"first": whole.Subset(), "second": whole.Subset()}
+	for name, subset := range subsets {
+		require.True(t, subset.Go(func(ctx context.Context) {
+			<-ctx.Done()
+			ended = append(ended, name)
+		}))
+	}
+	subsets["first"].Close()
+	assert.Equal(t, []string{"first"}, ended)
+	whole.Close()
+	assert.Equal(t, []string{"first", "second"}, ended)
+	assert.False(t, subsets["second"].Go(func(context.Context) {}))
 }

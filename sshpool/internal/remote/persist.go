@@ -44,7 +44,7 @@ func Persist[A, R any](ctx context.Context, h *Host, method wire.Method[A, R], a
 		if time.Since(since) >= outage {
 			return reply, err
 		}
-		if outage > h.Destination.Timeout && time.Since(since) > time.Second && !h.outageTold.Swap(true) {
+		if outage > h.Destination().Timeout && time.Since(since) > time.Second && !h.outageTold.Swap(true) {
 			warned = true
 			h.shared.Log.WarnContext(ctx, err.Error()+"; trying again")
 		}

@@ -100,7 +100,7 @@ func TestAfterAPowerCutTheNextConnectionResumesAndNoRetryIsUsed(t *testing.T) {
 		h.PowerCut(nil)
 		time.Sleep(time.Hour)
 		assert.Empty(t, h.Processes())
-		h.visit(func(m *fleettest.Master) { fleet.Look(t.Context(), m.Hosts, wire.LookArgs{}) })
+		h.visit(func(m *fleettest.Master) { fleet.Look(t.Context(), m.Hosts(), wire.LookArgs{}) })
 		time.Sleep(time.Hour)
 		assert.ElementsMatch(t, strings.Fields("w0.1 w1.1 w1.2 w2.1"), strings.Fields(h.runs()))
 		assert.Equal(t, "ddd", h.states(id))
@@ -180,7 +180,7 @@ func TestAMarkedHostKeepsItsJobsUnstartedAndGivesThemNoPlace(t *testing.T) {
 	onHost(t, 1, func(t *testing.T, h *host) {
 		mark := func(args wire.MarkArgs) {
 			h.visit(func(m *fleettest.Master) {
-				_, err := m.Hosts[0].SetMark(t.Context(), args)
+				_, err := m.Hosts()[0].SetMark(t.Context(), args)
 				require.NoError(t, err)
 			})
 		}

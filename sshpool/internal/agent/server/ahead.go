@@ -22,7 +22,7 @@ type ahead struct {
 
 func (s *server) fillAhead(ctx context.Context, cache store.Cache, args wire.PutArgs) *ahead {
 	ctx, drop := context.WithCancel(ctx)
-	a := &ahead{cache.NewAhead(filepath.Join(s.data, workFolder), args.Blobs), drop, ctx.Done()}
+	a := &ahead{cache.NewAhead(filepath.Join(s.data(), workFolder), args.Blobs), drop, ctx.Done()}
 	s.aheads.Store(args.Token, a)
 	s.work.Go(func() {
 		a.Fill(ctx, args.Files)

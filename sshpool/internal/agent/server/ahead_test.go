@@ -43,7 +43,7 @@ func (c *client) reserveForFiles() shipping {
 
 func (s shipping) send(content string) error {
 	defer synctest.Wait()
-	return s.master.Hosts[0].Put(s.t.Context(), s.args, io.NopCloser(strings.NewReader(content)))
+	return s.master.Hosts()[0].Put(s.t.Context(), s.args, io.NopCloser(strings.NewReader(content)))
 }
 
 // commit checks that the node has its files.
@@ -100,7 +100,7 @@ func TestNoDraftOutlastsAStartThatCameToNothing(t *testing.T) {
 			s.t.Cleanup(func() { _ = rest.Close() })
 			s.args.Files[0].Blob = wire.Blob{Hash: "empty"}
 			s.host.Put(map[string]string{fleettest.Ledger + "/cache/empty": ""})
-			go func() { _ = s.master.Hosts[0].Put(s.t.Context(), s.args, stalled) }()
+			go func() { _ = s.master.Hosts()[0].Put(s.t.Context(), s.args, stalled) }()
 			synctest.Wait()
 			node := call(s.client, wire.Commit, commitOf(s.reserved)).Nodes[0]
 			require.Len(s.t, s.host.Files(workFolders), 1)

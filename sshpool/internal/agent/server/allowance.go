@@ -35,7 +35,7 @@ func (s *server) trim(ctx context.Context, by int) (wire.AllowReply, error) {
 		return wire.AllowReply{}, err
 	}
 	return s.changeAllowance(ctx, func(allowance *record.Allowance) bool {
-		host, before := s.machine.Host(s.ledger.Read()), allowance.GPUs
+		host, before := s.machine().Host(s.ledger.Read()), allowance.GPUs
 		// A sweep that waits for another keeps nothing from a start, which may be that other's gang.
 		unblocked := slices.DeleteFunc(slices.Clone(reports), func(h record.Holding) bool { return h.Blocked() })
 		if largestNeed(host, reports) == 0 {

@@ -29,7 +29,7 @@ func Resume(ctx context.Context, sys *system.System, folders systemd.Folders) er
 }
 
 func (s *server) boot() systemd.Boot {
-	return s.systemd.Boot(systemd.Folders{State: s.site.StateDir, Data: s.site.DataDir, Scratch: s.site.ScratchDir})
+	return s.systemd.Boot(systemd.Folders{State: s.site().StateDir, Data: s.site().DataDir, Scratch: s.site().ScratchDir})
 }
 
 // undoFix is the part of a clean of everything that undoes pool doctor --fix.

@@ -77,8 +77,8 @@ func (s *server) clean(ctx context.Context, args wire.CleanArgs) (wire.CleanRepl
 
 // removeShipped removes the files that belong to no node.
 func (s *server) removeShipped(removal *remover) {
-	removal.remove(store.CacheIn(s.sys.Disk, s.data).Dir)
-	for _, draft := range store.Drafts(s.sys.Disk, filepath.Join(s.data, workFolder), 0) {
+	removal.remove(store.CacheIn(s.sys.Disk, s.data()).Dir)
+	for _, draft := range store.Drafts(s.sys.Disk, filepath.Join(s.data(), workFolder), 0) {
 		removal.removeBy(store.RemoveDraft, draft)
 	}
 }
@@ -123,10 +123,10 @@ func (s *server) cleanAll(ctx context.Context, removal *remover, ended []entry) 
 		return err
 	}
 	// The bulk goes before the lock is taken, as other accounts wait on that.
-	if s.data != s.ledger.Dir || !removal.dryRun {
+	if s.data() != s.ledger.Dir || !removal.dryRun {
 		s.removeNodes(ctx, removal, ended)
 		s.removeShipped(removal)
-		removal.remove(filepath.Join(s.data, agentsFolder))
+		removal.remove(filepath.Join(s.data(), agentsFolder))
 	}
 	err := s.ledger.Locked(ledger.LockWait, func() error {
 		if err := s.checkIdle(); err != nil || removal.err != nil {
@@ -136,7 +136,7 @@ func (s *server) cleanAll(ctx context.Context, removal *remover, ended []entry) 
 		return nil
 	})
 	// Other hosts may share these folders, so they go only if they are empty.
-	for _, dir := range []string{s.data, s.scratch} {
+	for _, dir := range []string{s.data(), s.scratch()} {
 		for _, name := range []string{workFolder, logsFolder, secretsFolder, scratchFolder, ""} {
 			if !removal.dryRun && err == nil {
 				_ = s.sys.Disk.Remove(filepath.Join(dir, name))
@@ -163,7 +163,7 @@ func (s *server) removeNodes(ctx context.Context, removal *remover, ended []entr
 	}
 	// A power cut must not bring back a secret whose record is gone. A disk that fails here is one
 	// that needs cleaning all the more.
-	_ = disk.Sync(s.sys.Disk, filepath.Join(s.data, secretsFolder))
+	_ = disk.Sync(s.sys.Disk, filepath.Join(s.data(), secretsFolder))
 	for _, node := range emptied {
 		removal.err = errors.Join(removal.err, s.ledger.Forget(node.Token, node.Process.PID))
 	}

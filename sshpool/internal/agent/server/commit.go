@@ -182,7 +182,7 @@ func (s *server) syncRecord(token string) error {
 }
 
 func (s *server) orders(rec record.Record) supervisor.Orders {
-	return supervisor.Orders{Site: s.site, Data: s.data, Scratch: s.scratch, Environ: s.sys.Environ, Record: rec}
+	return supervisor.Orders{Site: s.site(), Data: s.data(), Scratch: s.scratch(), Environ: s.sys.Environ, Record: rec}
 }
 
 // launchWithFreeID starts supervisors until one has a pid that is not the id of a kept record.

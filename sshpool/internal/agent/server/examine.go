@@ -33,7 +33,7 @@ func (s *server) examine(ctx context.Context, args wire.ExamineArgs) (wire.Exami
 	if args.Fix {
 		changes, unfixed = s.boot().Fix(ctx)
 	}
-	undeclared := probe.NewMachine(s.sys, wire.Site{DetectGPUs: true, ScratchDir: s.site.ScratchDir}, s.ledger)
+	undeclared := probe.NewMachine(s.sys, wire.Site{DetectGPUs: true, ScratchDir: s.site().ScratchDir}, s.ledger)
 	undeclared.Refresh(wire.LookArgs{GPUWait: wire.GPUStudy})
 	// How a logout goes depends on whether this could make a scope.
 	container := s.systemd.ExamineContainer()
@@ -67,7 +67,7 @@ func (s *server) examineFolders(ctx context.Context) wire.Finding {
 	if trouble := s.snapshot(ctx).Trouble; trouble != "" {
 		return wire.Finding{Problem: trouble, Fix: "ask that account's user to end the process or remove the file"}
 	}
-	folders := []struct{ key, dir string }{{"state_dir", s.ledger.Dir}, {"data_dir", s.data}, {"scratch_dir", s.scratch}}
+	folders := []struct{ key, dir string }{{"state_dir", s.ledger.Dir}, {"data_dir", s.data()}, {"scratch_dir", s.scratch()}}
 	for _, folder := range folders {
 		trial := filepath.Join(folder.dir, fmt.Sprintf(".trial-%d", s.sys.Self.PID))
 		err := disk.WriteFile(s.sys.Disk, trial, []byte("\n"), 0o600)
@@ -107,7 +107,7 @@ func (s *server) examineProfile() wire.Finding {
 
 // examineSharing looks for reasons why another person's master would not see this ledger.
 func (s *server) examineSharing() wire.Finding {
-	dir := s.site.StateDir
+	dir := s.site().StateDir
 	agree := "agree on one state_dir that every account can write to, and move the bulk with data_dir"
 	if ours, theirs := mountOf("self", dir), mountOf("1", dir); theirs != "" && ours != theirs {
 		return wire.Finding{Problem: dir + " is a private mount of this login, so other logins may see another folder there", Fix: agree}

@@ -17,7 +17,7 @@ import (
 )
 
 func (s *server) missing(ctx context.Context, blobs []wire.Blob) ([]wire.Blob, error) {
-	return store.CacheIn(s.sys.Disk, s.data).Missing(ctx, blobs, s.sys.Clock.Uptime())
+	return store.CacheIn(s.sys.Disk, s.data()).Missing(ctx, blobs, s.sys.Clock.Uptime())
 }
 
 // widener is a link that can take in more at a time.
@@ -27,7 +27,7 @@ func (s *server) put(ctx context.Context, stream wire.Stream, args wire.PutArgs)
 	if link, ok := s.link.(widener); ok && args.Size() > wire.MaxPack {
 		link.Widen()
 	}
-	cache := store.CacheIn(s.sys.Disk, s.data)
+	cache := store.CacheIn(s.sys.Disk, s.data())
 	cache.Trim(args.Size())
 	stored := func(wire.Blob) {}
 	if args.Token != "" {

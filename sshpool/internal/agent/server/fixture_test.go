@@ -41,7 +41,7 @@ func (c *client) another() *client {
 }
 
 func try[A, R any](c *client, method wire.Method[A, R], args A) (R, error) {
-	return remote.Call(c.t.Context(), c.master.Hosts[0].Host, method, args, time.Minute)
+	return remote.Call(c.t.Context(), c.master.Hosts()[0].Host, method, args, time.Minute)
 }
 
 func call[A, R any](c *client, method wire.Method[A, R], args A) R {

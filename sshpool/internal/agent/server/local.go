@@ -30,7 +30,7 @@ func (l Local) Glance() admit.Host {
 	view := l.s.ledger.ReadFront()
 	// Reading the records of the attempts would cost a sweep of short jobs much, and tell nothing.
 	l.s.addCommands(view.Claims, func(n *record.Node) bool { return n.Attempt == nil })
-	return l.s.machine.Host(view)
+	return l.s.machine().Host(view)
 }
 
 // Reserve is [wire.Reserve].

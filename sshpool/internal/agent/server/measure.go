@@ -76,8 +76,8 @@ func (s *server) readCards(claims []record.Node) []record.Card {
 	if !slices.ContainsFunc(claims, func(n record.Node) bool { return len(n.Grant.GPUs) > 0 }) {
 		return nil
 	}
-	s.machine.Refresh(wire.LookArgs{GPUWait: wire.GPUGlance})
-	return s.machine.Capacity(claims).Cards
+	s.machine().Refresh(wire.LookArgs{GPUWait: wire.GPUGlance})
+	return s.machine().Capacity(claims).Cards
 }
 
 // takeSample adds up the processes of a node that has no cgroup, and leaves it out if they cannot be seen.

@@ -33,7 +33,7 @@ func (s *server) dial(ctx context.Context, stream wire.Stream, args wire.DialArg
 	}
 	dialer := net.Dialer{Timeout: wire.Poll / 3}
 	// The worker may have bound either loopback, or only the address that it was told.
-	for _, address := range []string{"127.0.0.1", "::1", s.site.Address} {
+	for _, address := range []string{"127.0.0.1", "::1", s.site().Address} {
 		if conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(address, strconv.Itoa(port))); err == nil {
 			return join(ctx, stream, wire.None(false), conn)
 		}

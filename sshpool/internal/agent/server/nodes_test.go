@@ -104,10 +104,10 @@ func TestAChangeReachesEveryMasterUnasked(t *testing.T) {
 
 		node := c.start(reservation(1))[0]
 		time.Sleep(200 * time.Millisecond)
-		assert.Len(t, onlooker.master.Hosts[0].Claims(), 1)
+		assert.Len(t, onlooker.master.Hosts()[0].Claims(), 1)
 		call(c, wire.Stop, stopOf(node))
 		time.Sleep(200 * time.Millisecond)
-		assert.Empty(t, onlooker.master.Hosts[0].Claims())
+		assert.Empty(t, onlooker.master.Hosts()[0].Claims())
 		assert.Empty(t, onlooker.master.Calls())
 	})
 }

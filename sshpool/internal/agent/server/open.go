@@ -3,15 +3,10 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
-	"github.com/pool/pool/sshpool/internal/agent/probe"
 	"github.com/pool/pool/sshpool/internal/agent/spool"
 	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
@@ -75,36 +70,14 @@ func (s *server) takeOver(ctx context.Context) {
 
 func (s *server) setUp(site wire.Site) (err error) {
 	site.StateDir = s.expandHome(site.StateDir)
-	site.DataDir = cmp.Or(s.expandHome(site.DataDir), site.StateDir)
-	site.ScratchDir = cmp.Or(s.expandHome(site.ScratchDir), site.DataDir)
-	if fields := strings.Fields(s.sys.Getenv("SSH_CONNECTION")); site.Address == "" && len(fields) == 4 {
-		site.Address = probe.Address(site, fields[2])
-	}
 	if s.ledger, err = ledger.Open(s.sys, site.StateDir); err != nil {
 		return err
 	}
-	if s.data, err = ledger.OwnFolder(s.sys, site.DataDir); err != nil {
-		return fmt.Errorf("data_dir: %w", err)
+	declared, err := s.makeFolders(site)
+	if err != nil {
+		return err
 	}
-	if s.scratch, err = ledger.OwnFolder(s.sys, site.ScratchDir); err != nil {
-		return fmt.Errorf("scratch_dir: %w", err)
-	}
-	site.AdminUIDs, site.UnknownAdmins = nil, nil
-	for _, name := range site.Admins {
-		// A lab's admin need not have an account on every host.
-		if uid, found := s.sys.UIDOf(name); found {
-			site.AdminUIDs = append(site.AdminUIDs, uid)
-		} else {
-			site.UnknownAdmins = append(site.UnknownAdmins, name)
-		}
-	}
-	s.site, s.machine, s.spool = site, probe.NewMachine(s.sys, site, s.ledger), spool.At(s.sys, s.ledger)
+	s.declared.Store(declared)
+	s.spool = spool.At(s.sys, s.ledger)
 	return nil
-}
-
-func (s *server) expandHome(path string) string {
-	if path == "~" || strings.HasPrefix(path, "~/") {
-		return filepath.Join(s.sys.Getenv("HOME"), path[1:])
-	}
-	return path
 }

@@ -59,7 +59,7 @@ func (s *server) takePlaces(args wire.StandArgs) error {
 
 // makeRoomFor asks the preemptible nodes to yield that are in the way of a sweep's place in line.
 func (s *server) makeRoomFor(sweep string) {
-	host := s.machine.Host(s.ledger.ReadFront())
+	host := s.machine().Host(s.ledger.ReadFront())
 	at := slices.IndexFunc(host.Claims, func(n record.Node) bool { return n.Mine && n.IsPlace() && n.Batch == sweep })
 	if at >= 0 {
 		control.AskToYield(s.sys, s.ledger, host.MustYield(host.Claims[at]), "sweep "+sweep)
@@ -68,7 +68,7 @@ func (s *server) makeRoomFor(sweep string) {
 
 // declare adds the terms that only the host knows to a new claim.
 func (s *server) declare(claim *record.Claim) {
-	total := s.machine.Capacity(nil)
-	claim.Sharing.Version, claim.Sharing.Admins = record.SharingVersion, s.site.AdminUIDs
+	total := s.machine().Capacity(nil)
+	claim.Sharing.Version, claim.Sharing.Admins = record.SharingVersion, s.site().AdminUIDs
 	claim.Sharing.Size = record.HostSize{CPU: total.CPU, Memory: total.Memory, GPUs: len(total.Cards)}
 }

@@ -56,8 +56,8 @@ func (s *server) prune() {
 			_ = s.ledger.Forget(token, rec.Claim.Process.PID)
 		}
 	}
-	store.CacheIn(s.sys.Disk, s.data).Trim(0)
-	for _, draft := range store.Drafts(s.sys.Disk, filepath.Join(s.data, workFolder), pruneEvery) {
+	store.CacheIn(s.sys.Disk, s.data()).Trim(0)
+	for _, draft := range store.Drafts(s.sys.Disk, filepath.Join(s.data(), workFolder), pruneEvery) {
 		_ = store.RemoveDraft(s.sys.Disk, draft)
 	}
 	s.spool.Prune()
@@ -69,7 +69,7 @@ func (s *server) pruneAgents() {
 	if self, err := s.sys.Disk.Readlink(proc.Self); err == nil {
 		_ = s.sys.Disk.Touch(self, time.Now())
 	}
-	dir := filepath.Join(s.data, agentsFolder)
+	dir := filepath.Join(s.data(), agentsFolder)
 	for _, agent := range disk.List(s.sys.Disk, dir) {
 		if time.Since(agent.ModTime()) > keepAgents {
 			_ = s.sys.Disk.Remove(filepath.Join(dir, agent.Name()))

@@ -31,10 +31,10 @@ const (
 func (s *server) foldersOf(claim record.Claim) record.Folders {
 	name := fmt.Sprintf("%d-%s", claim.Process.PID, claim.Token[:tokenPrefix])
 	return record.Folders{
-		Work:    filepath.Join(s.data, workFolder, name),
-		Log:     filepath.Join(s.data, logsFolder, name),
-		Secrets: filepath.Join(s.data, secretsFolder, name),
-		Scratch: filepath.Join(s.scratch, scratchFolder, name),
+		Work:    filepath.Join(s.data(), workFolder, name),
+		Log:     filepath.Join(s.data(), logsFolder, name),
+		Secrets: filepath.Join(s.data(), secretsFolder, name),
+		Scratch: filepath.Join(s.scratch(), scratchFolder, name),
 	}
 }
 
@@ -42,7 +42,7 @@ func (s *server) foldersOf(claim record.Claim) record.Folders {
 func (s *server) pidsByFolder() map[string]int {
 	pids := map[string]int{}
 	for _, kind := range []string{workFolder, logsFolder, secretsFolder} {
-		names, _ := disk.Names(s.sys.Disk, filepath.Join(s.data, kind))
+		names, _ := disk.Names(s.sys.Disk, filepath.Join(s.data(), kind))
 		for _, name := range names {
 			digits, prefix, _ := strings.Cut(name, "-")
 			pids[prefix], _ = strconv.Atoi(digits)

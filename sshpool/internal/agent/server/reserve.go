@@ -41,7 +41,7 @@ func (s *server) admit(ctx context.Context, args wire.ReserveArgs) (reply wire.S
 	}
 
 	first := args.Claims[0]
-	s.machine.RefreshFor(first.Want)
+	s.machine().RefreshFor(first.Want)
 	err = s.withClaims(ctx, ledger.LockWait, func(view ledger.View) (err error) {
 		if view, err = s.adoptBeforeStarting(view, first, args.Epoch); err != nil {
 			return err
@@ -119,8 +119,8 @@ func (s *server) grant(view ledger.View, args wire.ReserveArgs) (reply wire.Star
 	if request.Job {
 		s.revealBalancers(view.Claims, args.Place)
 	}
-	host := s.machine.Host(view)
-	grants, refusal := host.Reserve(request, s.machine)
+	host := s.machine().Host(view)
+	grants, refusal := host.Reserve(request, s.machine())
 	if refusal != "" {
 		return wire.StartReply{Refusal: refusal}, nil
 	}

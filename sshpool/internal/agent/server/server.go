@@ -16,10 +16,10 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/disk"
 	"github.com/pool/pool/sshpool/internal/agent/ledger"
-	"github.com/pool/pool/sshpool/internal/agent/probe"
 	"github.com/pool/pool/sshpool/internal/agent/spool"
 	"github.com/pool/pool/sshpool/internal/agent/system"
 	"github.com/pool/pool/sshpool/internal/agent/systemd"
+	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
 
@@ -27,15 +27,13 @@ import (
 const lingerLimit = 10 * time.Second
 
 type server struct {
-	sys     *system.System
-	systemd *systemd.Manager
-	link    io.Reader
-	site    wire.Site
-	ledger  *ledger.Ledger
-	spool   *spool.Spool
-	// data and scratch are the account's folders.
-	data, scratch string
-	machine       *probe.Machine
+	sys       *system.System
+	systemd   *systemd.Manager
+	link      io.Reader
+	ledger    *ledger.Ledger
+	spool     *spool.Spool
+	declared  atomic.Pointer[declaration]
+	declaring wait.Mutex
 
 	work sync.WaitGroup
 	// changing counts the starts and stops under way.
@@ -112,6 +110,7 @@ type handler func(ctx context.Context, stream wire.Stream) (reusable bool)
 func (s *server) handlers() map[string]handler {
 	all := map[string]handler{}
 	answer(all, wire.Look, s.look)
+	answer(all, wire.Declare, s.redeclare)
 	answer(all, wire.History, s.history)
 	answer(all, wire.Measure, s.measure)
 	answer(all, wire.Tally, s.tally)

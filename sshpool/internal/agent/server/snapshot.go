@@ -38,7 +38,7 @@ type command struct {
 
 func (s *server) look(ctx context.Context, how wire.LookArgs) (wire.Snapshot, error) {
 	if how.GPUWait > 0 {
-		s.machine.Refresh(how)
+		s.machine().Refresh(how)
 	}
 	if how.CountJobs {
 		s.snapshots.waitingJobs.Store(int64(s.countWaitingJobs()))
@@ -71,19 +71,19 @@ func (s *server) snapshot(ctx context.Context) wire.Snapshot {
 		Ledger:     s.ledger.ID(),
 		Platform:   "linux/" + runtime.GOARCH,
 		UID:        s.sys.UID,
-		Addr:       s.site.Address,
+		Addr:       s.site().Address,
 		Host:       host,
 		Unwritable: unwritable,
 		Abandoned:  s.ledger.Abandoned(keepRecords),
 		Load:       probe.Load(),
 	}
-	shot.Admins, shot.WaitingJobs = s.site.AdminUIDs, int(s.snapshots.waitingJobs.Load())
-	shot.UnknownAdmins = s.site.UnknownAdmins
+	shot.Admins, shot.WaitingJobs = s.site().AdminUIDs, int(s.snapshots.waitingJobs.Load())
+	shot.UnknownAdmins = s.site().UnknownAdmins
 	if shot.KillsAtLogout = s.systemd.KillsAtLogout(); shot.KillsAtLogout {
 		shot.LogoutWarning = s.systemd.ExamineLogout().Warning()
 	}
-	shot.MemoryUsed, shot.MemorySize = s.machine.Memory()
-	shot.DiskUsed, shot.DiskCapacity = disk.Use(s.sys.Disk, s.site.ScratchDir)
+	shot.MemoryUsed, shot.MemorySize = s.machine().Memory()
+	shot.DiskUsed, shot.DiskCapacity = disk.Use(s.sys.Disk, s.site().ScratchDir)
 	s.snapshots.last = shot
 	return shot
 }
@@ -99,7 +99,7 @@ func (s *server) readHost(ctx context.Context, unwritable string) admit.Host {
 		view.Claims = s.corrected(ctx, view.Claims)
 	}
 	s.addCommands(view.Claims, func(*record.Node) bool { return true })
-	return s.machine.Host(view)
+	return s.machine().Host(view)
 }
 
 func (s *server) list(ctx context.Context) (view ledger.View) {

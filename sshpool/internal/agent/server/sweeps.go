@@ -101,9 +101,9 @@ func (s *server) countWaitingJobs() (jobs int) {
 }
 
 func (s *server) install(ctx context.Context, args wire.InstallArgs) (record.Holding, error) {
-	args.Template.Site = s.site
+	args.Template.Site = s.site()
 	args.Template.Site.Admins = args.Sweep.Admins
-	holding, err := s.spool.Install(ctx, args, s.site.DataDir, store.CacheIn(s.sys.Disk, s.data))
+	holding, err := s.spool.Install(ctx, args, s.site().DataDir, store.CacheIn(s.sys.Disk, s.data()))
 	var report record.Holding
 	if err == nil {
 		defer s.startDispatcher()
@@ -209,7 +209,7 @@ func (s *server) cleanSpool(removal *remover) error {
 		}
 	}
 	if err == nil && !removal.dryRun {
-		s.spool.Vanish(s.site.DataDir)
+		s.spool.Vanish(s.site().DataDir)
 	}
 	return err
 }

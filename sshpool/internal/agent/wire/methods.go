@@ -28,6 +28,8 @@ type None bool
 const (
 	// Look takes a snapshot now.
 	Look Method[LookArgs, Snapshot] = "look"
+	// Declare replaces the site that the connection was opened with, except for its StateDir.
+	Declare Method[DeclareArgs, DeclareReply] = "declare"
 	// History lists this account's ended nodes, and those that have a record and have yet to end.
 	History Method[None, []record.Node] = "history"
 	// Measure gives each live node's use, by token.

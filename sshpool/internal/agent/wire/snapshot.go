@@ -36,6 +36,19 @@ type Site struct {
 	UnknownAdmins []string
 }
 
+// DeclareArgs count only if their Version is above that of any before them on the connection.
+type DeclareArgs struct {
+	Version uint64
+	Site    Site
+}
+
+// DeclareReply has the host as it is now declared.
+type DeclareReply struct {
+	Snapshot Snapshot
+	// Trouble, unless empty, says why the site's folders were not taken.
+	Trouble string
+}
+
 // Snapshot is a host at one moment.
 type Snapshot struct {
 	// Seq orders the snapshots of one connection.
