@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,7 +71,10 @@ pool autoscale render --max 8 --demand 'ls /shared/jobs | wc -l'`,
 			return err
 		}
 		own, command := splitAtDash(cmd, args)
-		worker, err := flags.groupWorker(own[0], command, config.Workers)
+		find := func(config sshpool.Config) (deploy.Worker, error) {
+			return flags.groupWorker(own[0], command, config.Workers)
+		}
+		worker, err := find(config)
 		if err != nil {
 			return err
 		}
@@ -83,13 +87,15 @@ pool autoscale render --max 8 --demand 'ls /shared/jobs | wc -l'`,
 			queue = scheduler
 		}
 		return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
-			return a.autoscale(ctx, pool, worker, queue, policy)
+			following := a.followConfig(ctx, pool, config, a.warnOfWorkerEdits(ctx, worker, find))
+			defer following.stop()
+			return a.autoscale(ctx, patientFactory{pool.Factory(worker), following}, worker.Name, queue, policy)
 		})
 	}
 	return cmd
 }
 
-func (a *app) autoscale(ctx context.Context, pool *sshpool.Pool, worker deploy.Worker, queue elastic.Queue, policy elastic.Policy) error {
+func (a *app) autoscale(ctx context.Context, factory elastic.Factory, worker string, queue elastic.Queue, policy elastic.Policy) error {
 	// A queue that is misnamed or switched off must not cost a running master its nodes.
 	first, cancel := context.WithTimeout(ctx, firstAnswer)
 	defer cancel()
@@ -99,9 +105,9 @@ func (a *app) autoscale(ctx context.Context, pool *sshpool.Pool, worker deploy.W
 	running, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	policy.Logger = a.logger()
-	end(elastic.NewScaler(pool.Factory(worker), oneKind{queue, end}, policy).Run(running))
+	end(elastic.NewScaler(factory, oneKind{queue, end}, policy).Run(running))
 	if ctx.Err() != nil {
-		a.console.Say("any nodes run on until their lease ends; to end them now: pool stop --worker %s", worker.Name)
+		a.console.Say("any nodes run on until their lease ends; to end them now: pool stop --worker %s", worker)
 	}
 	return untilInterrupted(ctx, context.Cause(running))
 }
@@ -113,3 +119,24 @@ type oneKind struct {
 }
 
 func (q oneKind) Reject(_ context.Context, _ elastic.Request, cause error) { q.end(cause) }
+
+// patientFactory waits for hosts once the config has been edited, as the next edit may bring them back.
+type patientFactory struct {
+	*sshpool.Factory
+	following *follower
+}
+
+func (f patientFactory) Create(ctx context.Context, req elastic.Request) (elastic.Node, error) {
+	node, err := f.Factory.Create(ctx, req)
+	if errors.Is(err, elastic.ErrUnsatisfiable) && f.following.reloaded.Load() {
+		err = noRoomError(err.Error())
+	}
+	return node, err
+}
+
+// noRoomError is an elastic.ErrNoCapacity, and no other kind.
+type noRoomError string
+
+func (e noRoomError) Error() string { return string(e) }
+
+func (noRoomError) Unwrap() error { return elastic.ErrNoCapacity }

@@ -20,7 +20,7 @@ they are.`,
 		Args:              expect(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
+			return a.withFollowingPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
 				err := pool.Balance(ctx, a.sweepProgress())
 				if err == nil {
 					a.console.Say("no job is left")

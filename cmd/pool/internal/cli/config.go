@@ -32,20 +32,30 @@ func (a *app) loadConfig(hostLists ...string) (sshpool.Config, error) {
 		return config, usagef("%w\n%s", err, howToBegin)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return config, err
-	case len(named) > 0:
+	}
+	return a.withFlags(config, named), nil
+}
+
+func (a *app) withFlags(config sshpool.Config, named []sshpool.Host) sshpool.Config {
+	if len(named) > 0 {
 		config.Hosts = selectHosts(config.Hosts, named)
 	}
 	config.Owner = cmp.Or(a.owner, os.Getenv("POOL_OWNER"), config.Owner)
-	return config, nil
+	return config
+}
+
+func (a *app) configPath() (string, error) {
+	if a.configFile != "" {
+		return a.configFile, nil
+	}
+	return sshpool.FindConfig()
 }
 
 // readConfigFile fails with [fs.ErrNotExist] only when no file was named and none is found.
 func (a *app) readConfigFile() (config sshpool.Config, err error) {
-	path := a.configFile
-	if path == "" {
-		if path, err = sshpool.FindConfig(); err != nil {
-			return config, err
-		}
+	path, err := a.configPath()
+	if err != nil {
+		return config, err
 	}
 	a.logger().Debug("reading " + path)
 	return sshpool.LoadConfig(path)
@@ -128,6 +138,18 @@ func (a *app) withPool(ctx context.Context, do func(context.Context, *sshpool.Po
 		return err
 	}
 	return a.withPoolOf(ctx, config, do)
+}
+
+// withFollowingPool is withPool for a command that stays, and so follows edits to the config file.
+func (a *app) withFollowingPool(ctx context.Context, do func(context.Context, *sshpool.Pool) error) error {
+	config, err := a.loadConfig()
+	if err != nil {
+		return err
+	}
+	return a.withPoolOf(ctx, config, func(ctx context.Context, pool *sshpool.Pool) error {
+		defer a.followConfig(ctx, pool, config, nil).stop()
+		return do(ctx, pool)
+	})
 }
 
 // withHosts is withPool for a command whose arguments are hosts that need not be in the config, and

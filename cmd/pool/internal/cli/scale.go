@@ -54,16 +54,21 @@ pool scale render 4 --gpu 1 -- ./render-worker`,
 			return err
 		}
 		own, command := splitAtDash(cmd, args)
-		worker, err := flags.groupWorker(own[0], command, config.Workers)
+		find := func(config sshpool.Config) (deploy.Worker, error) {
+			worker, err := flags.groupWorker(own[0], command, config.Workers)
+			flags.detach(&worker)
+			return worker, err
+		}
+		worker, err := find(config)
 		if err == nil && !keep {
 			err = refuseTunnel(worker)
 		}
 		if err != nil {
 			return err
 		}
-		flags.detach(&worker)
 		return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
 			if keep {
+				defer a.followConfig(ctx, pool, config, a.warnOfWorkerEdits(ctx, worker, find)).stop()
 				return untilInterrupted(ctx, pool.Keep(ctx, worker, target))
 			}
 			nodes, err := pool.Scale(ctx, worker, target)

@@ -49,7 +49,7 @@ pool serve --listen 0.0.0.0:7665 --allow-host pool.lab.example`,
 		Args:              expect(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
+			return a.withFollowingPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
 				server.Pool, server.Logger = pool, a.logger()
 				return untilInterrupted(ctx, a.serve(ctx, server, address))
 			})

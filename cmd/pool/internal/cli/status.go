@@ -30,13 +30,22 @@ pool -H 'gpu[01-04]' status --json`,
 		Args:              expect(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withPool(cmd.Context(), func(ctx context.Context, pool *sshpool.Pool) error {
+			config, err := a.loadConfig()
+			if err != nil {
+				return err
+			}
+			return a.withPoolOf(cmd.Context(), config, func(ctx context.Context, pool *sshpool.Pool) error {
+				var following *follower
+				if watch {
+					following = a.followConfig(ctx, pool, config, nil)
+					defer following.stop()
+				}
 				status, err := pool.Status(ctx)
 				switch {
 				case err != nil:
 					return err
 				case watch:
-					return untilInterrupted(ctx, a.watchStatus(ctx, pool, status, interval, asJSON))
+					return untilInterrupted(ctx, a.watchStatus(ctx, following, status, interval, asJSON))
 				case asJSON:
 					return render.JSON(a.Stdout, status, true)
 				}
@@ -51,7 +60,7 @@ pool -H 'gpu[01-04]' status --json`,
 }
 
 // watchStatus begins with a status in hand, so that any prompt came before the screen is taken.
-func (a *app) watchStatus(ctx context.Context, pool *sshpool.Pool, status sshpool.Status, interval time.Duration, asJSON bool) error {
+func (a *app) watchStatus(ctx context.Context, following *follower, status sshpool.Status, interval time.Duration, asJSON bool) error {
 	asked := time.Now()
 	show := func() error { return a.print(render.Status(status, a.style()) + "\n") }
 	resized := make(chan os.Signal, 1)
@@ -65,6 +74,10 @@ func (a *app) watchStatus(ctx context.Context, pool *sshpool.Pool, status sshpoo
 		defer fmt.Fprint(a.Stdout, render.LeaveScreen)
 		show = func() error {
 			caption := fmt.Sprintf("%s, every %s; Ctrl-C ends", asked.Format(time.TimeOnly), interval)
+			if following.ignoring.Load() {
+				// Each frame wipes out the notice.
+				caption = "the config is bad, so this is by the last good one; " + caption
+			}
 			return a.print(render.StatusFrame(status, caption, a.style()))
 		}
 	}
@@ -81,7 +94,7 @@ func (a *app) watchStatus(ctx context.Context, pool *sshpool.Pool, status sshpoo
 			return ctx.Err()
 		case <-resized:
 		case <-next.C:
-			if status, err = pool.Status(ctx); err != nil {
+			if status, err = following.pool.Status(ctx); err != nil {
 				return err
 			}
 			asked = time.Now()
