@@ -128,6 +128,20 @@ func TestARebootEndsTheNodesOfOneHostAndRunsItsJobsAgain(t *testing.T) {
 	require.NoError(t, err, "the node's room is free")
 }
 
+func TestARunningPoolReachesAnAddedHostOnceItIsReloaded(t *testing.T) {
+	lab := newLab(t, sshpool.Host{Name: "a", CPU: 1})
+	pool := newPool(t, lab)
+	factory := pool.Factory(deploy.Worker{Command: []string{"sleep", "600"}})
+	_, err := factory.Create(t.Context(), elastic.Request{})
+	require.NoError(t, err)
+
+	require.NoError(t, lab.AddHost(sshpool.Host{Name: "b", CPU: 1}))
+	require.NoError(t, pool.Reload(lab.Config()))
+	node, err := factory.Create(t.Context(), elastic.Request{})
+	require.NoError(t, err)
+	assert.Equal(t, "b", node.Host)
+}
+
 func TestAnAddedHostIsLikeTheOthers(t *testing.T) {
 	lab := newLab(t, sshpool.Host{Name: "a"})
 	before := lab.Config()
