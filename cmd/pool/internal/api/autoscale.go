@@ -66,12 +66,18 @@ func (s *Server) autoscale(ctx context.Context, p autoscaleParams) (any, error) 
 	defer end(nil)
 	policy.Logger = s.Logger()
 	policy.OnFailure = func(f elastic.Failure) { _ = s.conn.Notify(running, "failure", failureParams{call, f}) }
-	var queue elastic.Queue = clientQueue{s.conn, call, end}
-	if p.Cordon {
-		queue = cordoningQueue{clientQueue{s.conn, call, end}}
-	}
 	factory := &callFactory{Factory: s.Pool.Factory(w), fresh: p.Fresh}
 	defer factory.Close()
+	client := clientQueue{conn: s.conn, call: call, hopeless: func(cause error) {
+		// Otherwise an edit of the config has taken the hosts away, and the next may bring them back.
+		if !factory.hasCreated.Load() {
+			end(cause)
+		}
+	}}
+	var queue elastic.Queue = client
+	if p.Cordon {
+		queue = cordoningQueue{client}
+	}
 	scaler := elastic.NewScaler(factory, queue, policy)
 	defer s.scalers.add(call.Call, scaler)()
 

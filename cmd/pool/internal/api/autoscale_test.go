@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pool/pool/elastic"
+	"github.com/pool/pool/sshpool"
 )
 
 func hasty(keys object) object {
@@ -75,5 +76,31 @@ func TestTheEndOfTheInputStopsAScalersNodesAndTheirLeader(t *testing.T) {
 	c.hears("log", "started node")
 	require.Len(t, c.live(), 2)
 	require.NoError(t, c.leave())
+	assert.Empty(t, c.live())
+}
+
+func TestAutoscaleCordonsANodeOnADrainingHostIfTheClientCan(t *testing.T) {
+	c := newClient(t)
+	c.answer("demand", object{"min_nodes": 1})
+	params := hasty(nil)
+	params["cordon"] = true
+	c.begin("autoscale", params)
+	c.hears("log", "started node")
+	node := string(c.live()[0])
+	c.answer("demand", object{"min_nodes": 1, "joined": object{node: object{"busy": true}}})
+	require.NoError(t, c.observer.Drain(t.Context(), sshpool.DrainOptions{}, node[:1]))
+	assert.Equal(t, node, c.hears("cordon", "node")["node"])
+}
+
+func TestAFreshAutoscaleWaitsForNoSilentHostToBeginOrToEnd(t *testing.T) {
+	c := newClient(t)
+	require.NoError(t, c.lab.Hang("b"))
+	c.answer("demand", object{"min_nodes": 1, "anonymous": true})
+	params := hasty(nil)
+	params["fresh"] = true
+	c.begin("autoscale", params)
+	c.hears("log", "started node a:")
+	require.NoError(t, c.leave())
+	require.NoError(t, c.lab.Up("b"))
 	assert.Empty(t, c.live())
 }

@@ -58,6 +58,8 @@ func newClient(t *testing.T) *client {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, lab.Close()) })
 	config := lab.Config()
+	// A call that waits for a silent host then fails its test.
+	config.SSH.Timeout = 2 * patience
 	config.Workers = map[string]deploy.Worker{
 		"sleeper": {Name: "sleeper", Command: []string{"sleep", "600"}, NoLoginShell: true, Lease: time.Hour},
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
@@ -15,7 +16,8 @@ type callFactory struct {
 	*sshpool.Factory
 	fresh bool
 	// created has the ids that Create has returned and Shutdown has not ended.
-	created sync.Map
+	created    sync.Map
+	hasCreated atomic.Bool
 }
 
 func (f *callFactory) Adopt(ctx context.Context) ([]elastic.Node, error) {
@@ -29,6 +31,7 @@ func (f *callFactory) Create(ctx context.Context, req elastic.Request) (elastic.
 	node, err := f.Factory.Create(ctx, req)
 	if err == nil {
 		f.created.Store(node.ID, true)
+		f.hasCreated.Store(true)
 	}
 	return node, err
 }

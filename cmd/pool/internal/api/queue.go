@@ -13,8 +13,8 @@ import (
 type clientQueue struct {
 	conn *rpc.Conn
 	call callParams
-	// end gives up the whole call.
-	end context.CancelCauseFunc
+	// hopeless is told if no host could hold the worker itself.
+	hopeless func(cause error)
 }
 
 // demand is the client's answer to "demand".
@@ -92,11 +92,10 @@ func (q clientQueue) Retire(ctx context.Context, id elastic.NodeID) error {
 	return err
 }
 
-// Reject ends the call if it is the worker itself that no host could hold, as then no node can ever come.
-// The client hears of any other request as of a failure.
+// Reject need not tell the client, which hears of the request as of any failure.
 func (q clientQueue) Reject(_ context.Context, req elastic.Request, cause error) {
 	if req.Equal(elastic.Request{}) {
-		q.end(cause)
+		q.hopeless(cause)
 	}
 }
 

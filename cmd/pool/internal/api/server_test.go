@@ -54,7 +54,7 @@ func TestErrorsKeepTheirKindAndTheirText(t *testing.T) {
 		assert.ErrorContains(t, err, each.text)
 	}
 
-	c.lab.Down("b")
+	require.NoError(t, c.lab.Down("b"))
 	_, err := c.try("wait", object{"ids": []string{"b:5"}})
 	assertKind(t, "partial", err)
 	assert.Equal(t, []any{"b"}, call[object](c, "nodes", nil)["unreachable"])

@@ -3,6 +3,7 @@ package render
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,21 +16,13 @@ func (c *Console) Logger(level slog.Level) *slog.Logger {
 type consoleHandler struct {
 	console *Console
 	level   slog.Level
-	// host leads the message, as it does in an error; attrs follow it.
-	host, attrs string
+	attrs   []slog.Attr
 }
 
 func (h consoleHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level }
 
 func (h consoleHandler) Handle(_ context.Context, record slog.Record) error {
-	sentence, rest := sentenceOf(record)
-	for _, attr := range rest {
-		h = h.with(attr)
-	}
-	text := sentence + h.attrs
-	if h.host != "" && !strings.HasPrefix(text, h.host+": ") {
-		text = h.host + ": " + text
-	}
+	text := LogText(h.attrs, record)
 	if record.Level >= slog.LevelWarn {
 		text = "warning: " + text
 	}
@@ -38,25 +31,32 @@ func (h consoleHandler) Handle(_ context.Context, record slog.Record) error {
 }
 
 func (h consoleHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	for _, attr := range attrs {
-		h = h.with(attr)
-	}
+	h.attrs = slices.Concat(h.attrs, attrs)
 	return h
 }
 
 // WithGroup does nothing, as the library groups no attributes.
 func (h consoleHandler) WithGroup(string) slog.Handler { return h }
 
-func (h consoleHandler) with(attr slog.Attr) consoleHandler {
-	key, value := attr.Key, attr.Value.Resolve().String()
-	switch {
-	case attr.Equal(slog.Attr{}):
-	case key == "host":
-		h.host = value
-	case value == "" || strings.ContainsAny(value, " \"\n"):
-		h.attrs += " " + key + "=" + strconv.Quote(value)
-	default:
-		h.attrs += " " + key + "=" + value
+// LogText words a record for a person, with the attributes that its logger was given.
+// The host leads the message, as it does in an error, and the others follow it.
+func LogText(attrs []slog.Attr, record slog.Record) string {
+	text, rest := sentenceOf(record)
+	host := ""
+	for _, attr := range slices.Concat(attrs, rest) {
+		key, value := attr.Key, attr.Value.Resolve().String()
+		switch {
+		case attr.Equal(slog.Attr{}):
+		case key == "host":
+			host = value
+		case value == "" || strings.ContainsAny(value, " \"\n"):
+			text += " " + key + "=" + strconv.Quote(value)
+		default:
+			text += " " + key + "=" + value
+		}
 	}
-	return h
+	if host != "" && !strings.HasPrefix(text, host+": ") {
+		text = host + ": " + text
+	}
+	return text
 }
