@@ -3,10 +3,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"os/signal"
 	"slices"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -33,27 +33,23 @@ func (a *app) serveAPI(ctx context.Context) error {
 	defer surviveBrokenPipe()()
 	ctx, stop := a.untilSignalled(ctx)
 	defer stop()
-	level := slog.LevelInfo
-	if a.verbose {
-		level = slog.LevelDebug
-	}
-	server := api.New(a.Stdout, level)
+	server := api.New(a.Stdout, a.logLevel())
+	a.log = server.Logger()
 	config, err := a.loadConfig()
 	if err != nil {
 		return errors.Join(err, server.Refuse(ctx, asConfigError(err)))
 	}
-	config.Agents, config.Logger = a.Agents, server.Logger()
-	if hasTerminal() {
-		config.Passphrase = askPassphrase
-	}
-	pool, err := sshpool.New(config)
+	pool, err := a.newPool(config)
 	if err != nil {
 		return errors.Join(err, server.Refuse(ctx, err))
 	}
 	defer pool.Close()
+	var current atomic.Pointer[sshpool.Config]
+	current.Store(&config)
+	defer a.followConfig(ctx, pool, config, func(edited sshpool.Config) { current.Store(&edited) }).stop()
 	return server.Serve(ctx, a.Stdin, api.Options{
 		Pool:    pool,
-		Config:  func() sshpool.Config { return config },
+		Config:  func() sshpool.Config { return *current.Load() },
 		Version: a.version(),
 		PinJobs: len(a.hostLists) > 0,
 	})

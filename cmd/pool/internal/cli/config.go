@@ -113,10 +113,14 @@ func namesOf(hosts []sshpool.Host) []string {
 }
 
 func (a *app) logger() *slog.Logger {
+	return cmp.Or(a.log, a.console.Logger(a.logLevel()))
+}
+
+func (a *app) logLevel() slog.Level {
 	if a.verbose {
-		return a.console.Logger(slog.LevelDebug)
+		return slog.LevelDebug
 	}
-	return a.console.Logger(slog.LevelInfo)
+	return slog.LevelInfo
 }
 
 // newPool connects the library to this process's terminal.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,8 @@ type Program struct {
 type app struct {
 	Program
 	console *render.Console
+	// log, unless nil, takes what the console otherwise would.
+	log *slog.Logger
 
 	configFile, owner string
 	hostLists         []string

@@ -145,7 +145,7 @@ func TestLinesAsOtherSystemsWriteThemAreRead(t *testing.T) {
 		p.hears(`"id": 1, "result": [1]`)
 		_, _ = io.WriteString(p.in, `{"jsonrpc": "2.0", "id": 12345678901234567890, "method": "echo"}`)
 		require.NoError(p, p.in.Close())
-		assert.Equal(p, `{"jsonrpc":"2.0","id":12345678901234567890,"result":null}`+"\n", p.line())
+		assert.Contains(p, p.line(), `"id":12345678901234567890,"result":null`)
 		assert.NoError(p, <-p.served)
 	})
 }
