@@ -47,7 +47,7 @@ type Policy struct {
 	// OnFailure, unless nil, hears of every failure, also of one that repeats. Run calls it in order,
 	// one call at a time, and decides nothing meanwhile, so it should hand slow work to a goroutine.
 	// It may call [Scaler.Status], which by then shows the failure's effects, and [Scaler.Wake].
-	OnFailure func(Failure)
+	OnFailure func(Failure) `json:"-"`
 }
 
 // Validate reports what makes the policy meaningless.
