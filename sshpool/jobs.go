@@ -164,6 +164,7 @@ func (p *Pool) StopJobs(ctx context.Context, options StopOptions, ids ...JobID) 
 type RetryOptions struct {
 	// Force gives up on the jobs that are unknown, and runs them again too. If their host comes
 	// back, they may have run twice. Without it, such jobs make the retry fail once the others wait again.
+	// The same goes for jobs that failed or were cancelled on a host that has left since a [Pool.Reload].
 	Force bool
 }
 

@@ -30,9 +30,10 @@ func (p *Pool) Reload(cfg Config) error {
 		return mistake("owner: it cannot change from %q to %q without a restart, as the nodes are the owner's", p.Owner(), owner)
 	}
 	p.reloading.Lock()
-	defer p.reloading.Unlock()
 	// The rules come first, as it is the new inventory that makes the starts under way read them.
 	p.launcher.SetRules(cfg.rules())
-	p.fleet.Reload(cfg.inventory())
+	awaitEmpty := p.fleet.Reload(cfg.inventory())
+	p.reloading.Unlock()
+	awaitEmpty()
 	return nil
 }

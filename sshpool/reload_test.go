@@ -297,6 +297,21 @@ func TestARemovedHostThatIsSilentStaysWhileItsNodesMayLive(t *testing.T) {
 	})
 }
 
+func TestReloadsDoNotWaitInTurnForASilentHost(t *testing.T) {
+	withReloaded(t, []string{"a", "b"}, func(t *testing.T, r *reloaded) {
+		require.Equal(t, []string{"a up", "b up"}, r.states())
+		r.link.Silence(r.hosts["a"])
+		r.config.Hosts = smallHosts("b")
+		began := time.Now()
+		var reloads sync.WaitGroup
+		for range 3 {
+			reloads.Go(func() { assert.NoError(t, r.Reload(r.config)) })
+		}
+		reloads.Wait()
+		assert.LessOrEqual(t, time.Since(began), time.Second)
+	})
+}
+
 func TestAHostWhoseNewAddressIsTheSameMachineJustGoesOn(t *testing.T) {
 	withReloaded(t, []string{"a"}, func(t *testing.T, r *reloaded) {
 		r.start(leasedSleeper("w"))
@@ -511,6 +526,31 @@ func TestWaitingJobsLeaveARemovedHostAndThoseThatEndedThereStayKnown(t *testing.
 		}
 		assert.Equal(t, []string{"b up"}, statesIn(report.hosts))
 		assert.Equal(t, 10, report.sweeps[0].Counts[sshpool.JobDone])
+	})
+}
+
+func TestARetryStartsNothingOnAHostThatHasLeft(t *testing.T) {
+	withReloaded(t, []string{"a", "b"}, func(t *testing.T, r *reloaded) {
+		id := r.submit(4)
+		later(10 * time.Second)
+		require.Equal(t, []string{"a", "a", "b", "b"}, r.placed())
+		require.NoError(t, r.StopJobs(t.Context(), sshpool.StopOptions{}, id))
+		r.list("c")
+		later(time.Minute)
+		retried, err := r.Retry(t.Context(), sshpool.RetryOptions{Force: true}, id)
+		require.ErrorContains(t, err, "every host that has the sweep has left the config")
+		assert.Zero(t, retried)
+
+		r.list("b")
+		retried, err = r.Retry(t.Context(), sshpool.RetryOptions{}, id)
+		require.ErrorContains(t, err, "2 jobs of "+string(id)+" ended on a host that has left the config")
+		assert.Equal(t, 2, retried)
+		retried, err = r.Retry(t.Context(), sshpool.RetryOptions{Force: true}, id)
+		require.NoError(t, err)
+		assert.Equal(t, 2, retried)
+		list, err := r.WaitJobs(t.Context(), nil, id)
+		require.NoError(t, err)
+		assert.Equal(t, map[string]int{"b": 4}, jobsByHost(t, list))
 	})
 }
 

@@ -6,17 +6,20 @@ import (
 	"time"
 )
 
-// reloadPatience is how long Reload waits to learn whether the hosts that leave have any work.
+// reloadPatience is how long a reload waits to learn whether the hosts that leave have any work.
 const reloadPatience = time.Second
 
 // Reload makes these the hosts of the config. A host keeps its identity, and so its connection, for as long
 // as its name leads to the same place. One that is left out, or has moved, departs: see [departure].
-func (f *Fleet) Reload(hosts []HostOptions) {
+// awaitEmpty gives those of them that have no work the time to leave.
+func (f *Fleet) Reload(hosts []HostOptions) (awaitEmpty func()) {
 	begun := f.configure(hosts)
-	ctx, cancel := context.WithTimeout(context.Background(), reloadPatience)
-	defer cancel()
-	for _, d := range begun {
-		_ = f.Tasks.WaitFor(ctx, d.judged, reloadPatience)
+	return func() {
+		ctx, cancel := context.WithTimeout(context.Background(), reloadPatience)
+		defer cancel()
+		for _, d := range begun {
+			_ = f.Tasks.WaitFor(ctx, d.judged, reloadPatience)
+		}
 	}
 }
 

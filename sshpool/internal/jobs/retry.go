@@ -14,8 +14,8 @@ import (
 	"github.com/pool/pool/sshpool/internal/shipment"
 )
 
-// Retry makes the failed and cancelled jobs wait again, and with force the unknown ones too. It
-// returns how many that were, and then makes one pass.
+// Retry makes the failed and cancelled jobs wait again, and with force the unknown ones too, and those
+// that ended on a host which is gone. It returns how many that were, and then makes one pass.
 func (w *Watch) Retry(ctx context.Context, lab *Lab, selections []Selection, force bool) (retried int, err error) {
 	var ids []string
 	defer func() { w.passFor(ctx, ids...) }()
@@ -37,15 +37,26 @@ func (w *Watch) Retry(ctx context.Context, lab *Lab, selections []Selection, for
 }
 
 func (w *Watch) retry(ctx context.Context, s Selection, force bool) (retried int, _ error) {
-	stamp := s.nextStamp(time.Now().UnixNano())
+	// A host that is gone would start its jobs at once, on nodes that no listing shows.
+	listed := s.find(func(h *Holding) bool { return !h.Host.Gone() })
+	if listed == nil {
+		return 0, fmt.Errorf("cannot retry %s, as every host that has the sweep has left the config; add one again", s.ID)
+	}
+	stamp, stranded := s.nextStamp(time.Now().UnixNano()), 0
 	edits, jobs := map[*Holding][]wire.Change{}, map[*Holding]int{}
 	for _, part := range s.within(s.Spans...) {
 		holding, change := part.Holding, wire.Change{Kind: wire.Retry, Run: part.Run}
-		switch state := part.Shown(); {
-		case state == Unknown && force:
-			holding, change.Kind = s.Holdings[0], wire.Receive
+		state := part.Shown()
+		unsuccessful := state == record.Failed || state == record.Cancelled
+		onGoneHost := unsuccessful && holding.Host.Gone()
+		switch {
+		case (state == Unknown || onGoneHost) && force:
+			holding, change.Kind = listed, wire.Receive
 			change.Job = record.Job{Generation: forced(part.Generation), Attempts: part.Attempts}
-		case state != record.Failed && state != record.Cancelled:
+		case onGoneHost:
+			stranded += part.Len()
+			continue
+		case !unsuccessful:
 			continue
 		}
 		change.Stamp = stamp
@@ -76,6 +87,9 @@ func (w *Watch) retry(ctx context.Context, s Selection, force bool) (retried int
 		if isBarred(holding) {
 			w.fleet.Log.InfoContext(ctx, holding.Host.Name()+" gets jobs of "+s.ID+" again")
 		}
+	}
+	if stranded > 0 {
+		errs = append(errs, fmt.Errorf("%d jobs of %s ended on a host that has left the config; a forced retry runs them on the others", stranded, s.ID))
 	}
 	return retried, fleet.Join(errs...)
 }
