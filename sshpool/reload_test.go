@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -322,6 +323,19 @@ func TestAHostWhoseNewAddressIsTheSameMachineJustGoesOn(t *testing.T) {
 		later(time.Minute)
 		assert.Len(t, r.processes("a", fakehost.Agent), 1, "the trial's connection has ended")
 		assert.Len(t, liveNodes(t, r.Pool), 4)
+	})
+}
+
+func TestANewAddressThatCannotBeReachedIsWarnedOfOnce(t *testing.T) {
+	withReloaded(t, []string{"a"}, func(t *testing.T, r *reloaded) {
+		r.start(longSleeper())
+		r.link.Silence(r.hosts["a"])
+		r.edit(func(c *sshpool.Config) { c.Hosts[0].Port = 2222 })
+		later(2 * time.Minute)
+		assert.Equal(t, 1, strings.Count(r.logged(), "cannot log in with its new entry"), r.logged())
+		r.link.Mend(r.hosts["a"])
+		later(time.Minute)
+		assert.Equal(t, []string{"a up"}, r.states())
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 	"github.com/pool/pool/sshpool/internal/placement"
+	"github.com/pool/pool/sshpool/internal/remote"
 )
 
 // departure is the time from a host's leaving the config until it is gone from the inventory. It is
@@ -72,6 +73,8 @@ func (f *Fleet) seeOff(ctx context.Context, d *departure, successor *HostOptions
 			}
 			if err == nil {
 				successor = nil
+			} else if !told && ctx.Err() == nil {
+				f.Log.WarnContext(ctx, "cannot log in with its new entry in the config", "host", host.Name(), "error", remote.Cause(err))
 			}
 		}
 		if !watch.mayHaveWork(ctx) {
