@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestDaskClusterScalesSurvivesAHostAdaptsAndEndsWithPython(t *testing.T) {
@@ -46,6 +47,8 @@ func TestDaskClusterSaysWhyItGetsNoWorkerAndClosesCleanly(t *testing.T) {
 	assert.Contains(t, n.raises("with PoolCluster(1, cpu=64) as cluster: cluster.wait_for_workers(1)"), "UnsatisfiableError: ")
 	assert.Contains(t, n.raises("with PoolCluster(1, python='/no/python') as cluster: cluster.wait_for_workers(1)"), "/no/python: not found")
 
+	assert.Contains(t, n.raises("PoolCluster(worker_args=['--nworkers', '2'])"), "a node is one Dask worker")
+
 	// This one has no tunnel and no activation, and is driven by asyncio.
 	assert.Equal(t, "('1', 'x y')", n.run(`
 import asyncio
@@ -55,7 +58,7 @@ async def main():
         return await client.submit(lambda: (os.environ["OMP_NUM_THREADS"], os.environ["A"]), resources={"TOKEN": 1})
 asyncio.run(main())`))
 	assert.Empty(t, n.nodes())
-	assert.Equal(t, "[]", n.run("import psutil\n[p.cmdline() for p in psutil.Process().children()]"))
+	n.noChildren()
 }
 
 func TestDaskClusterShrinksUnderALoadThatNeverEnds(t *testing.T) {
@@ -70,4 +73,19 @@ func TestDaskClusterShrinksUnderALoadThatNeverEnds(t *testing.T) {
 	n.run("cluster.scale(0)")
 	n.awaitNodes(0)
 	assert.Len(t, n.nodes("--all"), 2, "no node was replaced")
+}
+
+func TestDaskClusterTakesTotalsAndAWorkerFromTheConfigAndNeedsNoClosing(t *testing.T) {
+	n := newNotebook(t, "Dask")
+	n.addWorkers("mine: {command: unused, cpu: 2, memory: 4G, env: {OMP_NUM_THREADS: 4}, activate: 'export PATH=" + n.bin + ":$PATH'}")
+	n.run("from sshpool.dask import PoolCluster\ncluster = PoolCluster(worker='mine')")
+	assert.Contains(t, n.raises("cluster.adapt(maximun=2)"), "adapt has no option 'maximun'")
+	assert.Equal(t, "(2, 3)", n.run("adaptive = cluster.adapt(minimum_memory='5GiB', maximum_cores=7, interval=0)\nadaptive.minimum, adaptive.maximum"))
+	assert.Equal(t, "4", n.run("cluster.scale(cores=2)\ncluster.get_client().submit(lambda: os.environ['OMP_NUM_THREADS']).result()"))
+	assert.Len(t, n.nodes(), 1)
+
+	require.NoError(t, n.cells.Close())
+	n.process.output()
+	assert.Empty(t, n.nodes())
+	assert.NotContains(t, n.process.stderr(), "no more workers")
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,7 +23,7 @@ import (
 type notebook struct {
 	*lab
 	process *process
-	cells   io.Writer
+	cells   io.WriteCloser
 	pipe    *os.File
 	answers *json.Decoder
 	// docs are the blocks of the engine's section.
@@ -51,8 +50,12 @@ func newNotebook(t *testing.T, engine string) *notebook {
 		n.cells, err = cmd.StdinPipe()
 		require.NoError(t, err)
 	}, []string{path, "DASK_TEMPORARY_DIRECTORY=" + n.dir}, filepath.Join(bin, "python"), n.script("notebook.py"))
-	// Parsl's interchange outlives a Python that is killed. Nothing has reaped that yet, so the group is still its own.
-	t.Cleanup(func() { _ = syscall.Kill(-n.process.Process.Pid, syscall.SIGKILL) })
+	t.Cleanup(func() {
+		// Parsl's interchange outlives a Python that is killed. Until that has been reaped, the group is still its own.
+		if n.process.Process.Signal(syscall.Signal(0)) == nil {
+			_ = syscall.Kill(-n.process.Process.Pid, syscall.SIGKILL)
+		}
+	})
 	n.run("import os, time, pathlib\nLAB = pathlib.Path(" + strconv.Quote(n.dir) + ")\n" + gate)
 	return n
 }
@@ -112,9 +115,24 @@ func (n *notebook) killLeavesNoNode() {
 	require.NotEmpty(n, live)
 	require.NoError(n, n.process.Process.Kill())
 	n.awaitNodes(0)
+	causes := map[elastic.NodeID]string{}
 	for _, ended := range n.nodes("--all") {
-		if slices.ContainsFunc(live, func(node elastic.Node) bool { return node.ID == ended.ID }) {
-			require.Equal(n, elastic.CauseStop, ended.Cause)
-		}
+		causes[ended.ID] = ended.Cause
 	}
+	for _, node := range live {
+		// A worker that has lost its scheduler may exit before the stop reaches it.
+		require.Contains(n, []string{elastic.CauseStop, elastic.CauseExit}, causes[node.ID], node.ID)
+	}
+}
+
+// noChildren waits until the notebook has no process of pool left.
+func (n *notebook) noChildren() {
+	n.Helper()
+	n.run("import psutil")
+	n.until("not [child for child in psutil.Process().children() if child.name() == 'pool']")
+}
+
+// addWorkers is for the processes of pool that begin from now on.
+func (n *notebook) addWorkers(yaml string) {
+	n.run("_ = open(os.environ['POOL_CONFIG'], 'a').write(" + strconv.Quote("workers:\n  "+yaml+"\n") + ")")
 }

@@ -63,4 +63,5 @@ future = cards()`)
 
 	assert.Contains(t, n.raises("with load(PoolProvider(cpu=64)): cards().result()"), "64 CPUs")
 	assert.Contains(t, n.raises("with load(PoolProvider(activate='true', tunnel=False)): cards().result()"), "process_worker_pool.py: not found")
+	n.noChildren()
 }

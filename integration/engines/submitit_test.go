@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestSubmititRunsAnArraySurvivesAHostAndOutlivesPython(t *testing.T) {
@@ -41,21 +42,26 @@ def executor_with(**parameters):
     executor.update_parameters(**parameters)
     return executor
 class Counter(submitit.helpers.Checkpointable):
-    rounds = 0
+    began = False
     def __call__(self):
-        self.rounds += 1
-        if self.rounds == 1:
-            os.kill(os.getpid(), 15)
-        return self.rounds, submitit.JobEnvironment().job_id
-timed = executor_with(pool_time="3s").submit(time.sleep, 600)
-resumed = executor_with().submit(Counter())
+        if not self.began:
+            for _ in range(2):
+                if os.fork() == 0:
+                    time.sleep(600)
+            self.began = True
+            time.sleep(600)
+        return submitit.JobEnvironment().job_id
+executor = executor_with(pool_time="8s")
+with executor.batch():
+    timed, resumed = executor.submit(sum, range(10**18)), executor.submit(Counter())
 raising = executor_with().submit(lambda: print("before") or 1 / 0)
 cancelled = executor_with().submit(gate, 1)`)
 	n.await("the job runs", func() bool { return len(n.busyHosts()) == 1 })
 	assert.Equal(t, "CANCELLED", n.run("cancelled.cancel()\ncancelled.state"))
 	assert.Regexp(t, `UncompletedJobError: Job \w+ is CANCELLED`, n.raises("cancelled.result()"))
 	assert.Regexp(t, `UncompletedJobError: Job \w+ is FAILED: .*time`, n.raises("timed.result()"))
-	assert.Equal(t, "True", n.run("resumed.result() == (2, resumed.job_id)"))
+	assert.Equal(t, "1", n.run("timed.stdout().count('Starting with')"), "it has no checkpoint to go on from")
+	assert.Equal(t, "True", n.run("resumed.result() == resumed.job_id"))
 	assert.Regexp(t, `(?s)FailedJobError.*ZeroDivisionError`, n.raises("raising.result()"))
 	assert.Contains(t, n.run("raising.stdout()"), "before\n")
 	assert.Equal(t, "CANCELLED", n.run("import pickle\npickle.loads(pickle.dumps(cancelled)).state"))
@@ -65,6 +71,31 @@ def place():
     env = submitit.JobEnvironment()
     return env.node, env.local_rank, env.num_tasks, len(set(env.hostnames))
 executor_with(nodes=2, tasks_per_node=2).submit(place).results()`))
+	assert.Regexp(t, `(?s)Task 1 failed first.*ZeroDivisionError`, n.raises(`
+executor_with(tasks_per_node=2).submit(lambda: 1 / 0 if submitit.JobEnvironment().global_rank else time.sleep(600)).results()`))
+	assert.Equal(t, "[]", n.run("list(LAB.glob('.pool-*'))"))
+
+	n.awaitNodes(0)
+	n.pool("clean").output()
+	assert.Equal(t, "CLEANED", n.run("resumed.cancel()\nresumed.state"))
+}
+
+func TestSubmititKeepsAWorkersOwnKeysAndCancelsAtTheEndOfAScript(t *testing.T) {
+	n := newNotebook(t, "submitit")
+	n.addWorkers("mine: {command: unused, workdir: '~', setup: echo prepared >made, activate: 'export PATH=" + n.bin + ":$PATH'}")
+	n.run("import submitit\nexecutor = submitit.AutoExecutor(LAB, cluster='pool')")
+	assert.Equal(t, n.unshared(), n.run("executor.submit(os.getcwd).result()"))
+	n.run("executor.update_parameters(pool_worker='mine')")
+	assert.Equal(t, "prepared\n", n.run("executor.submit(lambda: open('made').read()).result()"))
+
+	n.run("jobs = executor.map_array(gate, range(2))\njobs[0].cancel_at_deletion()")
+	n.awaitNodes(2)
+	n.run("jobs[1].cancel(check=False)")
+	require.NoError(t, n.cells.Close())
+	n.process.output()
+	assert.Empty(t, n.nodes())
+	assert.Contains(t, n.pool("jobs").output(), "2 cancelled")
+	assert.Empty(t, n.process.stderr())
 }
 
 func TestSubmititSaysWhatIsWrongAndLeavesOtherClustersAlone(t *testing.T) {

@@ -26,6 +26,7 @@ Listener = Callable[[str, Any], "Future[Any] | None"]
 """Gets the method and params of each message about a call, and gives a request's answer. It must not block."""
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
+_CLOSED = "the pool is closed"
 _OPEN: set["Connection"] = set()
 
 
@@ -52,7 +53,8 @@ class Connection:
         self._program = find_program()
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - the reader closes it
         self._process = start_server(self._program, inventory, self._stderr)
-        self._lock = threading.Lock()
+        # The garbage collector may run a __del__ that makes a call, in a thread that holds the lock.
+        self._lock = threading.RLock()
         self._numbers = itertools.count(1)
         self._calls: dict[int, Call] = {}
         self._ended: str | None = None
@@ -73,6 +75,10 @@ class Connection:
     def closed(self) -> bool:
         return self._ended is not None
 
+    @property
+    def closed_on_purpose(self) -> bool:
+        return self._ended == _CLOSED
+
     def begin(self, method: str, listener: Listener | None = None, /, **params: object) -> Call:
         call = Call(self, next(self._numbers), listener)
         line = _encode(id=call.id, method=method, params=params)
@@ -90,12 +96,10 @@ class Connection:
         self._lines.put(_encode(method=method, params=params))
 
     def close(self) -> None:
-        """Call off what is under way, and return once the leased nodes have been stopped."""
+        """Return once the leased nodes have been stopped. pool cancels the calls that wait, and finishes the others."""
         with self._lock:
             if self._ended is None:
-                self._ended = "the pool is closed"
-                for call in self._calls.values():
-                    call.call_off()
+                self._ended = _CLOSED
                 self._lines.put(None)
         if self in _OPEN and threading.current_thread() is not self._reader:
             self._reader.join()
@@ -142,7 +146,9 @@ class Connection:
         else:
             with self._lock:
                 call = self._calls.pop(message["id"])
-            if "error" in message:
+            if "error" in message and self.closed_on_purpose and message["error"].data.kind == "cancelled":
+                call.set_exception(ClosedError(_CLOSED))
+            elif "error" in message:
                 call.set_exception(exception_of(message["error"]))
             else:
                 call.set_result(message["result"])
@@ -161,7 +167,7 @@ class Connection:
 
     def _disown(self) -> None:
         """A child of a fork that kept the pipe open would keep the nodes running after its parent's death."""
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._ended = "the pool belongs to the process that this one was forked from; make a new one"
         assert self._process.stdin is not None
         self._process.stdin.close()

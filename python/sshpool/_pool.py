@@ -83,12 +83,13 @@ class Pool:
         owner: str | None = None,
         worker: str | None = None,
         tags: Mapping[str, str] | None = None,
-        hosts: Sequence[str] | None = None,
+        hosts: str | Sequence[str] | None = None,
         ended: bool = False,
         failed: bool = False,
         usage: bool = False,
     ) -> list[Node]:
         """List the live nodes of every account, or those that match. A warning is logged if hosts are silent."""
+        hosts = [hosts] if isinstance(hosts, str) else hosts
         listing = self._connection.call(
             "nodes", mine=mine, owner=owner, worker=worker, tags=tags, hosts=hosts, ended=ended, failed=failed, usage=usage
         )
@@ -100,9 +101,10 @@ class Pool:
         """End nodes, sweeps and jobs, and return once all of their processes are gone."""
         self._connection.call("stop", ids=_texts(ids), grace=grace)
 
-    def wait(self, *ids: Id, timeout: float | None = None) -> Outcome:
+    def wait(self, *ids: Id, timeout: float | datetime.timedelta | None = None) -> Outcome:
         """Return how nodes, sweeps and jobs ended; a failure is no exception. After a TimeoutError they run on."""
-        outcome = Outcome(finish(self._connection.begin("wait", ids=_texts(ids)), timeout))
+        seconds = timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else timeout
+        outcome = Outcome(finish(self._connection.begin("wait", ids=_texts(ids)), seconds))
         outcome["nodes"] = [Node(node) for node in outcome.nodes]
         return outcome
 

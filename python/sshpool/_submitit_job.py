@@ -12,6 +12,9 @@ from typing import ClassVar
 
 from submitit.core import job_environment, submission, utils
 
+READY = "The job's output is in"
+"""A job that ends before it has printed this has failed to start, and goes on to the other hosts."""
+
 _LOCAL_RANK = "SUBMITIT_POOL_LOCAL_RANK"
 _TASKS_PER_NODE = "SUBMITIT_POOL_TASKS_PER_NODE"
 
@@ -58,15 +61,21 @@ class PoolJobEnvironment(job_environment.JobEnvironment):
     def _handle_signals(self, paths: utils.JobPaths, submission: utils.DelayedSubmission) -> None:
         """TERM ends an attempt, whatever the cause. The pool knows the cause, and decides whether there is another."""
 
+        task = os.getpid()
+
         def end_attempt(number: int, _: FrameType | None) -> None:
+            # A child of a fork, such as a data loader's, has this handler too, and a stale copy of the function.
+            if os.getpid() != task:
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
             signal.signal(number, signal.SIG_IGN)
-            if self.global_rank == 0 and can_checkpoint(submission):
-                refusal = job_environment._checkpoint(submission, paths.submitted_pickle, submission._timeout_countdown)
-                if refusal:
-                    raise utils.UncompletedJobError(f"Job not requeued because: {refusal}.")
+            if refusal := job_environment._checkpoint(submission, paths.submitted_pickle, submission._timeout_countdown):
+                raise utils.UncompletedJobError(f"Job not requeued because: {refusal}.")
             sys.exit(128 + number)
 
-        signal.signal(signal.SIGTERM, end_attempt)
+        # With no handler, TERM also ends a function that is deep in C code.
+        if self.global_rank == 0 and can_checkpoint(submission):
+            signal.signal(signal.SIGTERM, end_attempt)
 
 
 def _run_tasks(count: int) -> int:
@@ -78,6 +87,15 @@ def _run_tasks(count: int) -> int:
         if code := os.waitstatus_to_exitcode(os.wait()[1]):
             return code if code > 0 else 128 - code
     return 0
+
+
+def _is_shared(staging: Path, index: int, paths: utils.JobPaths) -> bool:
+    for pickle in (staging / f"{index}.pkl", paths.submitted_pickle):
+        # Opening its folder makes NFS look again.
+        with contextlib.suppress(OSError), os.scandir(pickle.parent):
+            if pickle.exists():
+                return True
+    return False
 
 
 def _append(stream: int, path: Path) -> None:
@@ -97,15 +115,19 @@ def main() -> int:
     if args.tasks_per_node > 1 and _LOCAL_RANK not in os.environ:
         return _run_tasks(args.tasks_per_node)
     paths = PoolJobEnvironment().paths
-    claim_pickle(args.staging, int(os.environ["POOL_INDEX"]), paths)
+    index = int(os.environ["POOL_INDEX"])
+    if not _is_shared(args.staging, index, paths):
+        sys.exit(f"submitit needs a shared folder, and {os.environ['POOL_HOST']} does not share {args.staging.parent}")
+    claim_pickle(args.staging, index, paths)
+    print(READY, paths.stdout, "and", paths.stderr, file=sys.stderr, flush=True)
     if args.resumes and paths.result_pickle.exists():
         # The sweep's retries are for going on from a checkpoint, and this function has already returned or raised.
         return 0 if utils.pickle_load(paths.result_pickle)[0] == "success" else 1
     # An earlier attempt may have been killed while it wrote these.
     paths.result_pickle.unlink(missing_ok=True)
-    for saved in (paths.result_pickle, paths.submitted_pickle):
-        saved.with_suffix(".pkl.save_tmp").unlink(missing_ok=True)
-    print(f"The job's output is in {paths.stdout} and {paths.stderr}", file=sys.stderr, flush=True)
+    paths.result_pickle.with_suffix(".pkl.save_tmp").unlink(missing_ok=True)
+    if paths.task_id == 0:
+        paths.submitted_pickle.with_suffix(".pkl.save_tmp").unlink(missing_ok=True)
     _append(1, paths.stdout)
     _append(2, paths.stdout if args.stderr_to_stdout else paths.stderr)
     submission.process_job(args.folder)

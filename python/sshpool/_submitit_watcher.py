@@ -11,7 +11,7 @@ from sshpool._errors import NoJobError
 from sshpool._program import Inventory
 
 _STATES = {"waiting": "PENDING", "running": "RUNNING", "done": "COMPLETED", "failed": "FAILED", "cancelled": "CANCELLED"}
-_CLEANED = {"State": "FAILED", "Reason": "no host knows the job, as after pool clean"}
+_CLEANED = {"State": "CLEANED", "Reason": "no host knows the job, as after pool clean"}
 _FRESH_SECONDS = 1
 
 _WATCHERS: dict[Inventory, "PoolWatcher"] = {}

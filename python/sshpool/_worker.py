@@ -10,11 +10,14 @@ ENGINE_LEASE = "1m"
 """The node of a lost host is replaced only once its lease is over, which by default takes five minutes."""
 
 
-def worker_params(base: str | None, name: str | None, keys: Mapping[str, object]) -> dict[str, Any]:
+def worker_params(base: str | None, name: str | None, keys: Mapping[str, object], **defaults: object) -> dict[str, Any]:
+    if base is not None and not isinstance(base, str):
+        raise TypeError(f"a worker is named as in the config; to run a command, write command={base!r}")
     return {
         "base": base,
         "name": name,
         "worker": {key: value for key, value in keys.items() if value is not None},
+        "defaults": defaults,
         "dir": os.getcwd(),
     }
 

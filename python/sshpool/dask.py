@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import inspect
+import math
 import shlex
 import uuid
 from collections.abc import Collection, Generator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from dask.utils import parse_bytes
 from distributed import Scheduler
 from distributed.comm.addressing import get_address_host_port, unparse_host_port
 from distributed.core import Status, rpc
@@ -65,20 +68,19 @@ class PoolCluster(Cluster):
         **keys: Any,
     ) -> None:
         refuse(keys, "PoolCluster", "command")
-        if isinstance(worker_args, str):
-            raise TypeError("worker_args takes a list of words")
+        _check_arguments(worker_args)
         self._target = _count(n_workers)
         super().__init__(asynchronous=asynchronous, loop=loop, name=name, quiet=True)  # type: ignore[no-untyped-call]
-        defaults = {
+        own = {
             "command": choose_python(python, worker, keys) + _WORKER + shlex.join(worker_args),
             "tunnel": tunnel,
-            "lease": ENGINE_LEASE,
             "ready": {"log": "Registered to:"},
-            # Each thread runs a task of its own. Dask's log must reach the pool, as it is the sign of readiness.
-            "env": {"OMP_NUM_THREADS": "1", "DASK_LOGGING__DISTRIBUTED": "info", **(keys.pop("env", None) or {})},
         }
+        # Each thread runs a task of its own. Dask's log must reach the pool, as it is the sign of readiness.
+        env = {"OMP_NUM_THREADS": "1", "DASK_LOGGING__DISTRIBUTED": "info"}
         # A Scaler takes all nodes of its worker's name for its own.
-        self._worker = worker_params(worker, f"{name or 'dask'}-{uuid.uuid4().hex[:8]}", {**defaults, **keys})
+        unique = f"{name or 'dask'}-{uuid.uuid4().hex[:8]}"
+        self._worker = worker_params(worker, unique, {**own, **keys}, env=env, lease=ENGINE_LEASE)
         self._inventory = Inventory.of(config, None, owner)
         self._scheduler_options: dict[str, Any] = {
             "host": "127.0.0.1" if tunnel else None,
@@ -124,6 +126,7 @@ class PoolCluster(Cluster):
     async def _start_scaler(self) -> None:
         self._asyncio_loop = asyncio.get_running_loop()
         self._worker["worker"].setdefault("master", unparse_host_port(*get_address_host_port(self.scheduler.address)))
+        self._request = (await asyncio.wrap_future(self._connection.begin("check", **self._worker))).request
         # Dask's Adaptive has waited already by the time that it wants fewer workers.
         self._scaler: Call = self._connection.begin("autoscale", self._hear, fresh=True, idle_timeout="1ms", **self._worker)
         self._scaler.add_done_callback(self._scaler_ended)
@@ -133,7 +136,7 @@ class PoolCluster(Cluster):
         error = call.exception()
         if not self._asked.done():
             self._asked.set_exception(error or ClosedError("the cluster is closed"))
-        elif self.status == Status.running:
+        elif not self._connection.closed_on_purpose:
             logger.error("the cluster gets no more workers: %s", error)
 
     def _hear(self, method: str, params: Any) -> "Future[Any] | None":
@@ -166,9 +169,16 @@ class PoolCluster(Cluster):
         # The last worker has nowhere to put its results, and must go all the same if none is wanted.
         return {"retired": bool(moved) or self._target == 0}
 
-    def scale(self, n: int) -> Any:
-        """Keep n workers, or as many as there is room for. It returns at once; see wait_for_workers."""
-        self._target = _count(n)
+    def _workers_for(self, cores: int | None, memory: str | int | None) -> list[float]:
+        """Return how many workers each of the totals that is given comes to."""
+        if memory is not None and not self._request.memory:
+            raise ValueError("a total of memory needs a cluster whose workers have a memory")
+        by_cores = [] if cores is None else [cores / max(self._request.cpu, 1)]
+        return by_cores + ([] if memory is None else [parse_bytes(memory) / self._request.memory])
+
+    def scale(self, n: int = 0, memory: str | int | None = None, cores: int | None = None) -> Any:
+        """Keep n workers, or enough for the totals, or as many as there is room for. It returns at once; see wait_for_workers."""
+        self._target = max([_count(n), *map(math.ceil, self._workers_for(cores, memory))])
         if self.status == Status.running:
             if self._scaler.done():
                 self._scaler.result()
@@ -181,9 +191,26 @@ class PoolCluster(Cluster):
         """Keep so many fewer. Dask's Adaptive calls it."""
         self.scale(max(self._target - len(workers), 0))
 
-    def adapt(self, Adaptive: type[Adaptive] = _Adaptive, **kwargs: Any) -> Adaptive:
-        """Follow the scheduler's load, with the options of distributed.Adaptive: minimum, maximum and others."""
-        return super().adapt(Adaptive, **kwargs)
+    def adapt(
+        self,
+        Adaptive: type[Adaptive] = _Adaptive,
+        *,
+        minimum: int = 0,
+        maximum: float = math.inf,
+        minimum_cores: int | None = None,
+        maximum_cores: int | None = None,
+        minimum_memory: str | int | None = None,
+        maximum_memory: str | int | None = None,
+        **kwargs: Any,
+    ) -> Adaptive:
+        """Follow the scheduler's load. Further options are those of distributed.Adaptive."""
+        # Adaptive would keep a misspelt limit for the scheduler, and fail only when it first shrinks.
+        known = {"memory_ratio", *inspect.signature(_Adaptive).parameters, *inspect.signature(Adaptive).parameters}
+        if unknown := sorted(kwargs.keys() - known):
+            raise TypeError(f"adapt has no option {unknown[0]!r}")
+        minimum = max([minimum, *map(math.ceil, self._workers_for(minimum_cores, minimum_memory))])
+        maximum = min([maximum, *map(math.floor, self._workers_for(maximum_cores, maximum_memory))])
+        return super().adapt(Adaptive, minimum=minimum, maximum=maximum, **kwargs)
 
     @property
     def workers(self) -> set[str]:
@@ -233,3 +260,13 @@ def _count(workers: int) -> int:
     if workers < 0 or workers != int(workers):
         raise ValueError(f"{workers} is not a number of workers")
     return int(workers)
+
+
+def _check_arguments(worker_args: Sequence[str]) -> None:
+    if isinstance(worker_args, str):
+        raise TypeError("worker_args takes a list of words")
+    for argument in worker_args:
+        if argument.partition("=")[0] in ("--nworkers", "--name"):
+            raise ValueError(
+                f"a node is one Dask worker, named by its id, so it takes no {argument}; for more processes, use cpu=1"
+            )

@@ -1,6 +1,9 @@
 """A Parsl provider whose blocks are nodes of the pool."""
 
+import contextlib
+import threading
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -38,22 +41,24 @@ class _Block:
         self._connection = connection
         self._start = start
         self._end: Call | None = None
-        self._status = JobStatus(JobState.PENDING)
+        self.status = JobStatus(JobState.PENDING)
 
     def _nodes(self) -> list[str]:
         started = self._start.done() and self._start.exception() is None
         return [node.id for node in self._start.result().nodes] if started else []
 
-    def status(self, lost: set[str]) -> JobStatus:
-        if not self._status.terminal:
-            self._status = self._look(lost)
-        return self._status
+    def refresh(self, lost: set[str]) -> JobStatus:
+        if not self.status.terminal:
+            self.status = self._look(lost)
+        return self.status
 
     def _look(self, lost: set[str]) -> JobStatus:
         if not self._start.done():
             return JobStatus(JobState.PENDING)
         if error := self._start.exception():
             return JobStatus(JobState.FAILED, str(error))
+        if self._connection.closed:
+            return JobStatus(JobState.CANCELLED, "pool api has ended")
         # A wait fails if a host is silent when it begins.
         if self._end is None or (self._end.done() and getattr(self._end.exception(), "kind", "") == "partial"):
             self._end = self._connection.begin("wait", ids=self._nodes())
@@ -70,10 +75,10 @@ class _Block:
         self._start.call_off()
         return self._start
 
-    def stop(self) -> Call:
-        # The id of a node that has ended may be another's by now.
-        ended = self._end is not None and self._end.done() and self._end.exception() is None
-        return self._connection.begin("stop", ids=[] if ended else self._nodes())
+    def stop(self) -> "Call | None":
+        """Return None if it has ended, as the ids of its nodes may be others' by now."""
+        ended = self.status.terminal or (self._end is not None and self._end.done() and self._end.exception() is None)
+        return None if ended or self._connection.closed else self._connection.begin("stop", ids=self._nodes())
 
 
 class PoolProvider(ExecutionProvider):
@@ -113,17 +118,15 @@ class PoolProvider(ExecutionProvider):
         self._tunnel = tunnel
         self._prologue = choose_python(python, worker, keys) + _SHARE
         # Events come by the worker's name, which must be this provider's alone.
-        self._params = worker_params(worker, f"{name}-{uuid.uuid4().hex[:8]}", {"lease": ENGINE_LEASE, **keys})
+        self._params = worker_params(worker, f"{name}-{uuid.uuid4().hex[:8]}", keys, lease=ENGINE_LEASE)
+        self._inventory = Inventory.of(config, None, owner)
         self._lost: set[str] = set()
-        self._connection = Connection(Inventory.of(config, None, owner))
-        try:
-            self._request = self._connection.call("check", **self._with(command="true")).request
-        except BaseException:
-            self._connection.close()
-            raise
+        self._lock = threading.Lock()
+        self._connection: Connection | None = None
+        with contextlib.closing(Connection(self._inventory)) as connection:
+            self._request = connection.call("check", **self._with(command="true")).request
         self.cores_per_node = self._request.cpu or None
         self.mem_per_node = self._request.memory / 2**30 or None
-        self._watch: Call | None = None
 
     def __repr__(self) -> str:
         return f"PoolProvider({self._params['name']})"
@@ -148,30 +151,40 @@ class PoolProvider(ExecutionProvider):
         """A status asks no host."""
         return 1
 
+    @contextlib.contextmanager
+    def _changing_blocks(self) -> Iterator[None]:
+        """Parsl never says that it is done with a provider, so the connection lasts only while there is a block."""
+        with self._lock:
+            yield
+            if self._connection is not None and all(block.status.terminal for block in self.resources.values()):
+                self._connection.close()
+                self._connection = None
+
     def submit(self, command: str, tasks_per_node: int, job_name: str = "parsl.auto") -> object:
         if tasks_per_node != 1:
             raise ValueError("a node runs its command once, so tasks_per_node must be 1")
-        self._watch = self._watch or self._connection.begin("watch", self._hear, name=self._params["name"])
         command, keys = adapt_launch(command, self._tunnel, self._request.gpu)
         params = self._with(command=self._prologue + command, **keys)
-        start = self._connection.begin("start", count=self.nodes_per_block, wait="3650d", **params)
-        job_id = f"{job_name}-{start.id}"
-        self.resources[job_id] = _Block(self._connection, start)
+        with self._changing_blocks():
+            if self._connection is None or self._connection.closed:
+                self._connection = Connection(self._inventory)
+                self._connection.begin("watch", self._hear, name=self._params["name"])
+            start = self._connection.begin("start", count=self.nodes_per_block, wait="3650d", **params)
+            job_id = f"{job_name}-{len(self.resources)}"
+            self.resources[job_id] = _Block(self._connection, start)
         return job_id
 
     def status(self, job_ids: list[object]) -> list[JobStatus]:
-        return [self.resources[job_id].status(self._lost) for job_id in job_ids]
+        with self._changing_blocks():
+            return [self.resources[job_id].refresh(self._lost) for job_id in job_ids]
 
     def cancel(self, job_ids: list[object]) -> list[bool]:
-        blocks = [self.resources[job_id] for job_id in job_ids]
-        wait([block.call_off() for block in blocks])
-        stopped = []
-        for stop in [block.stop() for block in blocks]:
-            if error := stop.exception():
-                logger.warning("%s", error)
-            stopped.append(error is None)
-        return stopped
-
-    def close(self) -> None:
-        """End the connections, and any node that is left. Parsl does not call it; the end of the process does as well."""
-        self._connection.close()
+        with self._changing_blocks():
+            blocks = [self.resources[job_id] for job_id in job_ids]
+            wait([block.call_off() for block in blocks])
+            for block, stop in [(block, block.stop()) for block in blocks]:
+                if stop is not None and (error := stop.exception()):
+                    logger.warning("%s", error)
+                elif not block.status.terminal:
+                    block.status = JobStatus(JobState.CANCELLED)
+            return [block.status.terminal for block in blocks]

@@ -1,9 +1,12 @@
 """The submitit plugin: submitit.AutoExecutor(folder, cluster="pool") runs functions as the pool's jobs."""
 
+import atexit
+import contextlib
 import os
 import shlex
 import shutil
 import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,9 +14,10 @@ from typing import Any, TypeVar
 from submitit.core import core, utils
 
 from sshpool._connection import Connection
+from sshpool._errors import NoJobError, OutcomeUnknownError
 from sshpool._output import last_output
 from sshpool._program import Inventory, StrPath
-from sshpool._submitit_job import PoolJobEnvironment, can_checkpoint, claim_pickle
+from sshpool._submitit_job import READY, PoolJobEnvironment, can_checkpoint, claim_pickle
 from sshpool._submitit_watcher import PoolWatcher, pool_id, watcher_of
 from sshpool._worker import choose_python, refuse, worker_params
 
@@ -21,16 +25,25 @@ __all__ = ["PoolExecutor", "PoolJob", "PoolJobEnvironment"]
 
 R_co = TypeVar("R_co", covariant=True)
 
-# Listing the folder makes NFS look again.
-_CHECK_SHARED = """\
-ls "$1" >/dev/null 2>&1
-[ -d "$2" ] || { echo "submitit needs a shared folder, and $POOL_HOST does not share $1" >&2; exit 1; }"""
+# A job's __del__ comes too late at the end of the program, when the connection has been closed.
+_CANCEL_AT_EXIT: "weakref.WeakSet[PoolJob[Any]]" = weakref.WeakSet()
+
+
+@atexit.register
+def _cancel_marked_jobs() -> None:
+    for job in list(_CANCEL_AT_EXIT):
+        job.__del__()
+        job.cancel_at_deletion(False)
+
+
+os.register_at_fork(after_in_child=lambda: [job.cancel_at_deletion(False) for job in list(_CANCEL_AT_EXIT)])
 
 
 class PoolJob(core.Job[R_co]):
     """Its id is SWEEP_INDEX, which the pool command knows as SWEEP/INDEX."""
 
     _inventory = Inventory()
+    _all_tasks = 1
 
     @property
     def watcher(self) -> PoolWatcher:  # type: ignore[override]
@@ -41,21 +54,31 @@ class PoolJob(core.Job[R_co]):
 
     def _belong_to(self, inventory: Inventory) -> "PoolJob[R_co]":
         for job in (self, *self._sub_jobs):
-            vars(job)["_inventory"] = inventory
+            vars(job).update(_inventory=inventory, _all_tasks=self.num_tasks)
         return self
 
     def cancel(self, check: bool = True) -> None:
         """Cancel the job and wait until its processes are gone. Without check, only ask for that."""
         stop = self.watcher.connection.begin("stop", ids=[pool_id(self.job_id)])
         if check:
-            stop.result()
+            with contextlib.suppress(NoJobError):
+                stop.result()
             self.watcher.get_info(self.job_id, mode="force")
+
+    def cancel_at_deletion(self, value: bool = True) -> core.Job[R_co]:
+        _CANCEL_AT_EXIT.add(self)
+        return super().cancel_at_deletion(value)
 
     def _get_outcome_and_result(self) -> tuple[str, Any]:
         """Say why there is no result, and at once: only a job that ran to its end can have one that is still on its way."""
         if not self.paths.result_pickle.exists():
+            # A task that raises ends the others.
+            for task in range(self._all_tasks):
+                theirs = utils.JobPaths(self.paths._folder, self.job_id, task).result_pickle
+                if task != self.task_id and theirs.exists() and (result := utils.pickle_load(theirs))[0] == "error":
+                    return "error", f"Task {task} failed first:\n{result[1]}"
             info = self.get_info()
-            if info["State"] != "COMPLETED" and info.get("ExitCode") != "1":
+            if info["State"] != "COMPLETED" and (info.get("ExitCode") != "1" or self.stdout() is None):
                 log = self.stderr() or last_output(self.watcher.connection, pool_id(self.job_id))
                 raise utils.UncompletedJobError(f"Job {self.job_id} is {info['State']}: {info['Reason']}\n{log}".strip())
         return super()._get_outcome_and_result()
@@ -104,7 +127,9 @@ class PoolExecutor(core.Executor):
         return _AnyKey()
 
     def _internal_update_parameters(self, **kwargs: Any) -> None:
-        refuse(kwargs, "submitit", "command")
+        refuse(kwargs, "submitit", "command", "ready")
+        for key in kwargs.keys() & {"config", "owner", "python", "max_num_timeout"}:
+            raise TypeError(f"pool_{key} is an argument of AutoExecutor itself, and not a parameter")
         self._connection().call("check", **self._worker({**self.parameters, **kwargs}, staging="", resumes=False))
         super()._internal_update_parameters(**kwargs)
 
@@ -122,46 +147,51 @@ class PoolExecutor(core.Executor):
         if resumes:
             arguments.append("--resumes")
         script = choose_python(self._python, parameters.get("worker"), keys)
-        if not keys.keys() & {"workdir", "files"}:
-            # As under Slurm, so that the modules beside the script can be imported.
-            script += f"cd {shlex.quote(os.getcwd())} 2>/dev/null\n"
+        # As under Slurm, so that the modules beside the script can be imported; but not if it has a workdir or files.
+        script += f'[ . -ef "$POOL_WORK_DIR" ] && [ -z "$(ls -A)" ] && cd {shlex.quote(os.getcwd())} 2>/dev/null\n'
         keys["command"] = script + 'exec "$python" -m sshpool._submitit_job ' + shlex.join(arguments)
-        # As a step of the set-up, it sends the job on to the other hosts, which may have the folder.
-        setup = keys.get("setup", [])
-        keys["setup"] = [
-            ["/bin/sh", "-c", _CHECK_SHARED, "sh", str(self._root()), staging],
-            *(setup if isinstance(setup, (list, tuple)) else [setup]),
-        ]
-        return worker_params(parameters.get("worker"), parameters.get("name", "submitit"), keys)
+        keys["ready"] = {"log": READY}
+        # The grace is the time that a checkpoint may take, and as long as submitit allows under Slurm.
+        return worker_params(parameters.get("worker"), parameters.get("name", "submitit"), keys, grace="90s")
 
     def _internal_process_submissions(self, delayed_submissions: Sequence[utils.DelayedSubmission]) -> list[core.Job[Any]]:
+        # Retries are a sweep's, and only functions that can go on from a checkpoint are to have any.
+        sweeps = {}
+        for resumes in {can_checkpoint(delayed) for delayed in delayed_submissions}:
+            alike = [delayed for delayed in delayed_submissions if can_checkpoint(delayed) == resumes]
+            sweeps[resumes] = iter(self._submit_sweep(alike, resumes))
+        watcher_of(self._inventory).keep_balancing()
+        return [next(sweeps[can_checkpoint(delayed)]) for delayed in delayed_submissions]
+
+    def _submit_sweep(self, submissions: Sequence[utils.DelayedSubmission], resumes: bool) -> list[core.Job[Any]]:
         self._root().mkdir(parents=True, exist_ok=True)
         # A job's files are named for its id, which is not known until it may already run.
-        staging = tempfile.mkdtemp(prefix=".pool-", dir=self._root())
-        resumes = any(can_checkpoint(delayed) for delayed in delayed_submissions)
+        staging = Path(tempfile.mkdtemp(prefix=".pool-", dir=self._root()))
+        indexes = range(len(submissions))
+        nodes = self.parameters.get("nodes", 1)
         try:
-            for index, delayed in enumerate(delayed_submissions):
+            for index, delayed in enumerate(submissions):
                 delayed.set_timeout(self.parameters.get("timeout_min", 0), self.max_num_timeout)
-                delayed.dump(Path(staging, f"{index}.pkl"))
-        except BaseException:
+                delayed.dump(staging / f"{index}.pkl")
+            sweep = self._connection().call(
+                "submit",
+                indexes=indexes,
+                retries=self.max_num_timeout if resumes else 0,
+                count=nodes,
+                per_host=1 if nodes > 1 else None,
+                **self._worker(self.parameters, str(staging), resumes),
+            )
+        except OutcomeUnknownError:
+            raise
+        except Exception:
             shutil.rmtree(staging)
             raise
-        indexes = range(len(delayed_submissions))
-        nodes = self.parameters.get("nodes", 1)
-        sweep = self._connection().call(
-            "submit",
-            indexes=indexes,
-            retries=self.max_num_timeout if resumes else 0,
-            count=nodes,
-            per_host=1 if nodes > 1 else None,
-            **self._worker(self.parameters, staging, resumes),
-        )
-        watcher_of(self._inventory).keep_balancing()
         tasks = range(nodes * self.parameters.get("tasks_per_node", 1))
         jobs: list[core.Job[Any]] = []
         for index in indexes:
             jobs.append(PoolJob(self.folder, f"{sweep.id}_{index}", tasks)._belong_to(self._inventory))
-            claim_pickle(Path(staging), index, jobs[-1].paths)
+            claim_pickle(staging, index, jobs[-1].paths)
+        shutil.rmtree(staging, ignore_errors=True)
         return jobs
 
 
@@ -178,5 +208,4 @@ def _worker_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
         translated["gpu"] = keys.pop("gpus_per_node")
     if "cpus_per_task" in keys or tasks > 1:
         translated["cpu"] = keys.pop("cpus_per_task", 1) * tasks
-    # The time that a checkpoint may take, as long as submitit allows under Slurm.
-    return {"grace": "90s", **translated, **keys}
+    return {**translated, **keys}

@@ -33,6 +33,11 @@ func (s *Server) logs(ctx context.Context, p logsParams) (any, error) {
 		var cancel context.CancelFunc
 		ctx, cancel = s.whileAttended(ctx)
 		defer cancel()
+	} else {
+		if err := s.reading.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer s.reading.Release(1)
 	}
 	stream := func(id string, rank int, name string) io.Writer {
 		return writerFunc(func(data []byte) (int, error) {

@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/pool/pool/cmd/pool/internal/rpc"
 	"github.com/pool/pool/sshpool"
 )
@@ -19,6 +21,8 @@ const (
 	timeToFinish = time.Minute
 	// timeToFlush bounds the wait for a client that no longer reads.
 	timeToFlush = 5 * time.Second
+	// mostReading bounds the logs that are read at once. Thousands would keep a host from answering any in time.
+	mostReading = 32
 )
 
 // Options are what the command line gives to a Server.
@@ -38,6 +42,7 @@ type Server struct {
 	log     *logFeed
 	leased  leasedNodes
 	scalers scalers
+	reading *semaphore.Weighted
 	// inputEnded is closed once the client can ask for nothing more.
 	inputEnded chan struct{}
 }
@@ -45,7 +50,7 @@ type Server struct {
 // New returns a Server that writes to out. Call one of [Server.Serve] and [Server.Refuse].
 func New(out io.Writer, level slog.Level) *Server {
 	conn := rpc.New(out)
-	return &Server{conn: conn, log: newLogFeed(conn, level), inputEnded: make(chan struct{})}
+	return &Server{conn: conn, log: newLogFeed(conn, level), reading: semaphore.NewWeighted(mostReading), inputEnded: make(chan struct{})}
 }
 
 // Logger passes records to the client, and never waits for it.

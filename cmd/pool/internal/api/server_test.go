@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -132,6 +133,19 @@ func TestAHostsExtraArgsGoToTheConfigsCommandsAlone(t *testing.T) {
 	own, err := s.workerOf(workerParams{Base: "w", Worker: map[string]json.RawMessage{"command": []byte(`"other"`)}})
 	require.NoError(t, err)
 	assert.True(t, own.NoExtraArgs)
+}
+
+func TestDefaultsGiveWayToTheConfigAndToTheKeys(t *testing.T) {
+	s := &Server{Options: Options{Config: func() sshpool.Config {
+		return sshpool.Config{Workers: map[string]deploy.Worker{"w": {Command: []string{"w"}, Grace: time.Hour, Env: map[string]string{"A": "config"}}}}
+	}}}
+	var p workerParams
+	require.NoError(t, decodeStrictly([]byte(`{"base": "w", "worker": {"env": {"B": "key"}},
+		"defaults": {"grace": "1s", "lease": "1m", "env": {"A": "default", "B": "default", "C": "default"}}}`), &p))
+	w, err := s.workerOf(p)
+	require.NoError(t, err)
+	assert.Equal(t, []time.Duration{time.Hour, time.Minute}, []time.Duration{w.Grace, w.Lease})
+	assert.Equal(t, map[string]string{"A": "config", "B": "key", "C": "default"}, w.Env)
 }
 
 func TestAClientThatDoesNotReadHoldsUpNoLoggerAndIsToldWhatItMissed(t *testing.T) {

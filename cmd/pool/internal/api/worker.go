@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
@@ -19,6 +20,23 @@ type workerParams struct {
 	Name   string                     `json:"name"`
 	// Dir is where relative paths start.
 	Dir string `json:"dir"`
+	// Defaults are an adapter's own choices, which must not win over its user's worker in the config.
+	Defaults struct {
+		Env   map[string]string `json:"env"`
+		Grace duration          `json:"grace"`
+		Lease duration          `json:"lease"`
+	} `json:"defaults"`
+}
+
+func (p workerParams) withDefaults(w deploy.Worker) deploy.Worker {
+	w.Grace = cmp.Or(w.Grace, time.Duration(p.Defaults.Grace))
+	w.Lease = cmp.Or(w.Lease, time.Duration(p.Defaults.Lease))
+	if p.Defaults.Env != nil {
+		env := maps.Clone(p.Defaults.Env)
+		maps.Copy(env, w.Env)
+		w.Env = env
+	}
+	return w
 }
 
 func (s *Server) workerOf(p workerParams) (deploy.Worker, error) {
@@ -38,7 +56,7 @@ func (s *Server) workerOf(p workerParams) (deploy.Worker, error) {
 	if err != nil {
 		return base, err
 	}
-	return config.ParseWorker(base, object, dir)
+	return config.ParseWorker(p.withDefaults(base), object, dir)
 }
 
 func (s *Server) check(_ context.Context, p workerParams) (any, error) {
