@@ -4,6 +4,7 @@ package integration
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -104,4 +105,22 @@ func TestAHostIsFollowedToANewPortAndLaterToAnotherMachine(t *testing.T) {
 	require.NoError(t, pool.Stop(l.ctx(), sshpool.StopOptions{}, node.ID))
 	l.await("the other machine has the name", func() bool { return l.status(pool)["a"].Total.CPU == 3 })
 	assert.Contains(t, l.startOne(pool, sleeper()).Workdir, other.Dir)
+}
+
+func TestASweepTakesTheRoomOfAHostThatIsEnlargedUnderIt(t *testing.T) {
+	l := parallelLab(t, 1)
+	id := l.submit("--array", "0-2", "--", "sh", "-c", "echo $POOL_INDEX >>"+l.path("began")+"; "+until(l.path("go")))
+	l.await("the first job runs", func() bool { return len(l.lines("began")) == 1 })
+
+	l.host("a").keys["cpu"] = 3
+	l.save()
+	ctx, stop := context.WithCancel(l.ctx())
+	defer stop()
+	pool, balanced := l.open(), make(chan error, 1)
+	go func() { balanced <- pool.Balance(ctx, nil) }()
+	l.await("all three run at once", func() bool { return len(l.lines("began")) == 3 })
+
+	l.write(l.path("go"), "", 0o644)
+	require.NoError(t, <-balanced)
+	assert.Equal(t, 3, l.jobs(id).Sweeps[0].Counts[sshpool.JobDone])
 }

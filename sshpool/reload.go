@@ -6,8 +6,10 @@ package sshpool
 //
 //   - An added host takes work at once. A master that has adopted its group adopts it there too.
 //   - Capacity, labels, env and the rest of a host's entry hold for the nodes that start next. Nodes that
-//     run or are queued keep what they have, and so do the sweeps that a host already holds. The key,
-//     known_hosts and transport hold from the next login.
+//     run or are queued keep what they have. The key, known_hosts and transport hold from the next login.
+//   - The sweeps that a host already holds take its new capacity, GPUIgnore and Exclusive as soon as
+//     [Pool.Balance], [Pool.WaitJobs], [Pool.Submit] or [Pool.Retry] runs, and keep the rest of the old entry.
+//     An entry that sets none of these reaches them only through a call that is under way.
 //   - A removed host is [HostDisabled]. It is listed, and its leases are renewed, until the account has no
 //     node and no unfinished job there. Then it leaves and its connection ends, while the ids of its nodes and
 //     jobs still work. If it is silent it stays until the leases seen there have run out; for work with no

@@ -249,6 +249,7 @@ func (n *notices) hosts(ctx context.Context, lab *Lab, within func(*Sweep) bool)
 // nor a queued node may need more of max_gpus.
 // It shows progress each lab.
 func (w *Watch) Balance(ctx context.Context, progress func(*Lab)) error {
+	w.beginOffering()
 	var idle patience
 	lab, err := w.balance(ctx, allSweeps, func(lab *Lab) bool {
 		progress(lab)

@@ -14,14 +14,20 @@ import (
 	"github.com/pool/pool/sshpool/internal/remote"
 )
 
-// edit changes a holding, and notes the result.
+// edit changes a holding, and notes the result. An offer that is due goes with it, so that no job which it adds
+// starts by the old one.
 func (w *Watch) edit(ctx context.Context, h *Holding, args wire.EditArgs) (record.Holding, error) {
 	args.Sweep, args.Holding = h.Sweep.ID, h.ID
+	args.Offer = w.offerFor(h)
 	edited, err := remote.Call(ctx, h.Host.Host.Host, wire.Edit, args, spoolTime)
-	if err == nil {
-		w.noteHolding(h.Host.Host, edited)
+	if err != nil {
+		return edited, err
 	}
-	return edited, err
+	if args.Offer != nil {
+		w.noteOffered(h.Host, *args.Offer, edited)
+	}
+	w.noteHolding(h.Host.Host, edited)
+	return edited, nil
 }
 
 // fromAny asks the sweep's hosts in turn, until one answers.
@@ -108,12 +114,15 @@ func (w *Watch) readCards(ctx context.Context, host *fleet.Host, patience time.D
 
 // installArgs gives a host a sweep, and none of its jobs.
 func installArgs(sweep record.Sweep, order *known, list wire.List, host *Host) wire.InstallArgs {
+	offer := offerOf(host.Entry())
+	offer.Generation = 1
 	return wire.InstallArgs{
 		Sweep:    sweep,
 		Order:    order.stored,
 		List:     list,
 		Template: order.template(host, order.demand),
 		Blobs:    order.Files.AllBlobs(),
+		Offer:    offer,
 	}
 }
 

@@ -194,6 +194,9 @@ func (w *Watch) whyWaiting(lab *Lab, s *Sweep, part *Part) string {
 	} else if order.demand.Fill(&here, host.Snapshot.AtBest(), 1) == 0 && order.demand.Fill(&here, admit.Empty(host.Snapshot.Capacity), 1) > 0 {
 		reason += "; it needs the room of your balancer, so stop that"
 	}
+	if part.Holding.keepsOtherOffer() {
+		reason += "; the sweep goes by another entry for this host than your config's"
+	}
 	return host.Name() + ": " + reason
 }
 

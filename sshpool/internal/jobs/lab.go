@@ -35,6 +35,8 @@ type Host struct {
 	cardsRead bool
 	// hadJobs is set if some were unfinished when it last answered.
 	hadJobs bool
+	// outdated has the ids of the holdings that this master is about to give its entry.
+	outdated map[string]bool
 }
 
 func newLab(hosts []*Host) *Lab {
@@ -126,11 +128,15 @@ func (h *Host) placement(sweep *Sweep, demand *placement.Demand, gone func(recor
 	p.Obstacle = h.Snapshot.Unwritable
 	if sweep != nil {
 		asker.Place = sweep.ID
-		if holding := sweep.on(h); holding != nil && holding.Misfires.Bar() {
+		holding := sweep.on(h)
+		if holding != nil && holding.Misfires.Bar() {
 			p.Obstacle = barred(holding)
 		}
+		if holding != nil && holding.keepsOtherOffer() {
+			p = cutTo(holding.Offer, p)
+		}
 	}
-	p.Room = h.Snapshot.Without(gone).Available(asker)
+	p.Room = p.Snapshot.Without(gone).Available(asker)
 	return p
 }
 

@@ -39,6 +39,7 @@ func (p *planner) plan(within func(*Sweep) bool) []step {
 		p.add(retire{holding})
 	}
 	p.stopOutranked()
+	p.renewOffers()
 	p.allot(within)
 	for _, sweep := range p.lab.Sweeps {
 		if within(sweep) {

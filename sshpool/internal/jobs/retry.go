@@ -17,6 +17,7 @@ import (
 // Retry makes the failed and cancelled jobs wait again, and with force the unknown ones too, and those
 // that ended on a host which is gone. It returns how many that were, and then makes one pass.
 func (w *Watch) Retry(ctx context.Context, lab *Lab, selections []Selection, force bool) (retried int, err error) {
+	w.beginOffering()
 	var ids []string
 	defer func() { w.passFor(ctx, ids...) }()
 	// A sweep is older than those that wait for it, which would be cancelled again if they came first.

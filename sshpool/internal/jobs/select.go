@@ -154,6 +154,7 @@ func countIn(lab *Lab, selections []Selection) record.Counts {
 // as they were when it was cut short. It shows progress each lab. It also returns when only jobs are
 // left that no host has, although all answer.
 func (w *Watch) Wait(ctx context.Context, selections []Selection, progress func(*Lab, []Selection)) (*Lab, []Selection, error) {
+	w.beginOffering()
 	var idle patience
 	selections = slices.Clone(selections)
 	lab, err := w.balance(ctx, allSweeps, func(lab *Lab) bool {

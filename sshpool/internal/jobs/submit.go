@@ -46,6 +46,7 @@ func Submit(ctx context.Context, l *launch.Launcher, r Request) (id string, err 
 	}
 	w := NewWatch(ctx, l)
 	defer w.Close()
+	w.beginOffering()
 	sweep := record.Sweep{
 		Version:   record.SpoolVersion,
 		ID:        order.id(),

@@ -48,6 +48,8 @@ type Watch struct {
 	hosts     map[*fleet.Host]*watched
 	orders    map[string]*known
 	lists     map[string]wire.List
+	// offers is set once it may give the holdings its own entries for their hosts.
+	offers bool
 }
 
 // watched is what one host has said.
@@ -63,6 +65,7 @@ type watched struct {
 	hadJobs bool
 	// followed is set while a goroutine asks the host.
 	followed bool
+	offering offering
 }
 
 // NewWatch begins to ask all hosts. It must be closed.
@@ -192,6 +195,10 @@ func (w *Watch) Lab() *Lab {
 			host.unheard, host.awaited = true, true
 		default:
 			host.Snapshot, host.spool = view.Snapshot, seen.reply
+			seen.offering.review(offerOf(host.Entry()), seen.reply.Holdings)
+			if w.offers {
+				host.outdated = seen.offering.outdated(seen.reply.Holdings)
+			}
 			if seen.reply.Trouble != "" {
 				host.err = errorOn(view.Host, errors.New(seen.reply.Trouble))
 			}

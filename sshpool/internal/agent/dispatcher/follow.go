@@ -9,6 +9,7 @@ import (
 
 	"github.com/pool/pool/sshpool/internal/agent/control"
 	"github.com/pool/pool/sshpool/internal/agent/record"
+	"github.com/pool/pool/sshpool/internal/agent/server"
 	"github.com/pool/pool/sshpool/internal/agent/wait"
 	"github.com/pool/pool/sshpool/internal/agent/wire"
 )
@@ -56,6 +57,7 @@ func (s *sweep) follow(ctx context.Context, attempt record.Run, launch func() (e
 		return
 	}
 	s.followed[token] = false
+	local := s.local
 	s.d.following.Go(func() {
 		var exited <-chan struct{}
 		var failure error
@@ -63,7 +65,7 @@ func (s *sweep) follow(ctx context.Context, attempt record.Run, launch func() (e
 			exited, failure = launch()
 			s.wakeIfStopping(token)
 		}
-		s.conclude(ctx, attempt, s.awaitOutcome(ctx, attempt, exited, failure))
+		s.conclude(ctx, attempt, s.awaitOutcome(ctx, local, attempt, exited, failure))
 		s.mu.Lock()
 		delete(s.followed, token)
 		s.ended = true
@@ -82,16 +84,16 @@ func (s *sweep) wakeIfStopping(token string) {
 }
 
 // awaitOutcome returns none only if the context ends.
-func (s *sweep) awaitOutcome(ctx context.Context, attempt record.Run, exited <-chan struct{}, failure error) wire.Outcome {
+func (s *sweep) awaitOutcome(ctx context.Context, local server.Local, attempt record.Run, exited <-chan struct{}, failure error) wire.Outcome {
 	node := wire.AttemptNode{Token: attempt.Nodes[0].Token, Index: s.list.Indexes[attempt.From]}
 	for backoff := (wait.Backoff{First: time.Millisecond, Most: retryEvery}); ctx.Err() == nil; backoff.Pause(ctx) {
 		if exited == nil {
-			s.local.AwaitEnd(ctx, node.Token)
+			local.AwaitEnd(ctx, node.Token)
 		} else if closedWithin(ctx, exited, lookEvery) {
 			// If it was killed, the node may well run on.
 			exited = nil
 		}
-		outcome, err := s.local.Outcome(ctx, node)
+		outcome, err := local.Outcome(ctx, node)
 		if err != nil || outcome.Verdict == wire.Live {
 			continue
 		}

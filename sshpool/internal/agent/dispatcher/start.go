@@ -33,7 +33,7 @@ func (s *sweep) lead(ctx context.Context, all []record.Holding) (inLine bool) {
 		s.leaveLine()
 		return false
 	}
-	stands := !s.stoodAt.IsZero() && host.DispatcherStands(s.holding.Sweep.ID)
+	stands := !s.stoodAt.IsZero() && s.stoodUnder == s.generation && host.DispatcherStands(s.holding.Sweep.ID)
 	inTheWay := func(n record.Node) bool { return n.Preemptible && n.Phase == record.Held }
 	preempts := !claim.Preemptible && time.Since(s.openedAt) >= dealTime && slices.ContainsFunc(host.Claims, inTheWay)
 	// No node is to end for a job that has started or left since.
@@ -85,7 +85,7 @@ func (s *sweep) stand(args wire.StandArgs) {
 	if args.Claim.Sharing.Jobs == 0 {
 		s.leaveLine()
 	} else if s.local.Stand(args) == nil {
-		s.stoodAt, s.stoodFor = time.Now(), args.Claim.Sharing.Jobs
+		s.stoodAt, s.stoodFor, s.stoodUnder = time.Now(), args.Claim.Sharing.Jobs, s.generation
 	}
 }
 
@@ -127,7 +127,7 @@ func (s *sweep) startAll(ctx context.Context) admit.Host {
 func (s *sweep) startNext(ctx context.Context) (started bool) {
 	id := s.holding.Sweep.ID
 	next, ok := s.holding.Next()
-	if !ok {
+	if !ok || s.offerChanged() {
 		return false
 	}
 	claim := s.template.ClaimFor(id, s.list, next.From, next.Generation+1)
@@ -144,13 +144,14 @@ func (s *sweep) startNext(ctx context.Context) (started bool) {
 		s.local.Release(claim.Token)
 		return false
 	}
+	local, template := s.local, s.template
 	s.follow(ctx, attempt, func() (<-chan struct{}, error) {
-		defer s.local.Release(claim.Token)
+		defer local.Release(claim.Token)
 		secrets, err := s.holding.Secrets()
 		if err != nil {
 			return nil, err
 		}
-		return s.local.Launch(s.template.SpecFor(*claim.Attempt, attempt.Attempts, s.list, secrets), claim.Token)
+		return local.Launch(template.SpecFor(*claim.Attempt, attempt.Attempts, s.list, secrets), claim.Token)
 	})
 	return true
 }

@@ -22,17 +22,22 @@ import (
 type sweep struct {
 	d *dispatcher
 
-	holding  *spool.Holding
-	template wire.Template
-	list     wire.List
-	local    server.Local
+	holding *spool.Holding
+	list    wire.List
+	// template and local go by the holding's offer of that generation. They change with it, so the
+	// goroutines of attempts use neither.
+	template   wire.Template
+	local      server.Local
+	generation int64
 	// stuck is set when its next job has not fitted, until the round has noted that.
 	stuck bool
 	// stoodAt is when it last took or renewed its place in line, or zero if it has none.
 	stoodAt time.Time
 	// stoodFor is how many jobs waited then.
 	stoodFor int
-	openedAt time.Time
+	// stoodUnder is the generation of the offer then.
+	stoodUnder int64
+	openedAt   time.Time
 
 	mu sync.Mutex
 	// followed has the token of each attempt that a goroutine sees to its end, and whether it was told to stop.
@@ -43,7 +48,7 @@ type sweep struct {
 // open fails only for now: the next round tries again.
 func (d *dispatcher) open(report record.Holding) (*sweep, error) {
 	if s := d.sweeps[report.ID]; s != nil {
-		return s, nil
+		return s, s.takeOffer(report)
 	}
 	holding, err := d.spool.Holding(report.Sweep.ID)
 	if err != nil {
@@ -56,11 +61,34 @@ func (d *dispatcher) open(report record.Holding) (*sweep, error) {
 	if s.list, err = holding.List(); err != nil {
 		return nil, d.bar(holding, report, err)
 	}
-	if s.local, err = d.site(s.template.Site, filepath.Dir(holding.Data)); err != nil {
-		return nil, d.bar(holding, report, err)
+	if err := s.takeOffer(report); err != nil {
+		return nil, err
 	}
 	d.sweeps[report.ID] = s
 	return s, nil
+}
+
+// takeOffer has the next jobs go by the report's offer. The sweep keeps its turn.
+func (s *sweep) takeOffer(report record.Holding) error {
+	if s.local != (server.Local{}) && s.generation == report.Offer.Generation {
+		return nil
+	}
+	template := s.template
+	if report.Offer.Generation > 0 {
+		template.Take(report.Offer, &report.Sweep)
+	}
+	local, err := s.d.site(template.Site, filepath.Dir(s.holding.Data))
+	if err != nil {
+		return s.d.bar(s.holding, report, err)
+	}
+	s.template, s.local, s.generation = template, local, report.Offer.Generation
+	return nil
+}
+
+// offerChanged reports whether the holding has got another offer since the round began. That wakes the next round.
+func (s *sweep) offerChanged() bool {
+	report, err := s.holding.Report()
+	return err == nil && report.Offer.Generation != s.generation
 }
 
 // bar counts a fault that keeps all of a sweep's jobs from starting as a misfire, so that it shows,

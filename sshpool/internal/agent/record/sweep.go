@@ -103,6 +103,7 @@ type Entry struct {
 	Stops    []Stop    `json:"stops,omitempty"`
 	Released bool      `json:"released,omitempty"`
 	Misfires *Misfires `json:"misfires,omitempty"`
+	Offer    *Offer    `json:"offer,omitempty"`
 }
 
 // Holding is one host's part of a sweep, as its journal has it.
@@ -128,6 +129,8 @@ type Holding struct {
 	// Released is set once the sweep's dependencies are met.
 	Released bool     `json:"released,omitempty"`
 	Misfires Misfires `json:"misfires,omitzero"`
+	// Offer is what its jobs may use of the host. While that has no generation, they go by the sweep's template.
+	Offer Offer `json:"offer,omitzero"`
 	// Outline has each job that the host has ever held, in order. It is whole for those that are
 	// leaving or running, and has only the state, generation and destination of the others.
 	Outline []Run `json:"outline,omitempty"`

@@ -17,6 +17,9 @@ const (
 // edit applies an edit to the table, and returns the entry that does the same to another.
 func (t *table) edit(args wire.EditArgs, sweep *record.Sweep) (entry record.Entry) {
 	e := editor{table: t, sweep: sweep, entry: &entry}
+	if args.Offer != nil && args.Offer.Generation == t.offer.Generation+1 {
+		entry.Offer, t.offer = args.Offer, *args.Offer
+	}
 	for _, stop := range args.Stops {
 		e.stop(stop)
 	}

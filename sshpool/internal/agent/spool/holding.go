@@ -125,6 +125,7 @@ func (h *Holding) makeReport() {
 		Stamp:    t.stamp,
 		Released: t.released,
 		Misfires: t.misfires,
+		Offer:    t.offer,
 		Outline:  t.outline(),
 	}
 	if info, err := h.spool.fsys.Lstat(h.journal.path); err == nil {
@@ -175,7 +176,7 @@ func (h *Holding) edit(args wire.EditArgs) error {
 		_ = h.spool.fsys.Remove(h.path(loginPrefix + h.spool.sys.Boot))
 	}
 	entry := h.journal.edit(args, &h.Sweep)
-	if entry.Runs == nil && entry.Stops == nil && entry.Misfires == nil && !entry.Released {
+	if entry.Runs == nil && entry.Stops == nil && entry.Misfires == nil && entry.Offer == nil && !entry.Released {
 		h.makeReport()
 		return nil
 	}

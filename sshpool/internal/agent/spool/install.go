@@ -95,16 +95,20 @@ func (h *Holding) write(ctx context.Context, args wire.InstallArgs, cache store.
 	if err := h.spool.ledger.SyncJSON(h.path(headFile), h.head, 0o600); err != nil {
 		return err
 	}
-	var first []byte
+	var opening record.Entry
+	if args.Offer.Generation > 0 {
+		opening.Offer = &args.Offer
+	}
+	if args.First {
+		opening.Runs = []record.Run{{Span: h.Sweep.All(), Job: record.Job{State: record.Waiting}}}
+	}
+	first, _ := lineOf(opening)
 	steps := []func() error{
 		func() error { return cache.CopyDurably(ctx, store.CacheIn(fsys, h.Data), args.Blobs) },
 		func() error { return disk.ReplaceDurably(fsys, h.path(orderFile), args.Order, 0o600) },
 		func() error { return writeGob(fsys, h.path(listFile), args.List) },
 		func() error { return writeGob(fsys, h.path(templateFile), args.Template) },
 		func() error { return disk.ReplaceDurably(fsys, h.path(journalFile), first, 0o600) },
-	}
-	if args.First {
-		first, _ = lineOf(record.Entry{Runs: []record.Run{{Span: h.Sweep.All(), Job: record.Job{State: record.Waiting}}}})
 	}
 	if args.First && h.Sweep.Secrets {
 		steps = append(steps, func() error { return writeGob(fsys, h.path(secretsFile), args.Secrets) })

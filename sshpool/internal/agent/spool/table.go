@@ -19,6 +19,7 @@ type table struct {
 	stamp    int64
 	released bool
 	misfires record.Misfires
+	offer    record.Offer
 }
 
 func newTable(size int) *table {
@@ -43,6 +44,9 @@ func (t *table) apply(entry record.Entry) {
 	t.released = t.released || entry.Released
 	if entry.Misfires != nil {
 		t.misfires = *entry.Misfires
+	}
+	if entry.Offer != nil {
+		t.offer = *entry.Offer
 	}
 }
 

@@ -73,6 +73,20 @@ type Template struct {
 	Spec Spec
 }
 
+// Take makes the template that of a host with another offer.
+func (t *Template) Take(offer record.Offer, sweep *record.Sweep) {
+	t.Site.CPU, t.Site.Memory, t.Site.Scratch = offer.CPU, offer.Memory, offer.Scratch
+	t.Site.GPUs, t.Site.DetectGPUs, t.Site.GPUIgnore = offer.GPUs, offer.DetectGPUs, offer.GPUIgnore
+	tookCards := t.Claim.Want.TakesCards()
+	t.Claim.Want.Exclusive = sweep.Want.Exclusive || offer.Exclusive
+	switch {
+	case !t.Claim.Want.TakesCards():
+		t.Claim.Sharing.MaxGPUs = 0
+	case !tookCards:
+		t.Claim.Sharing.MaxGPUs = sweep.MaxGPUs
+	}
+}
+
 // ClaimFor is the claim for a node of an attempt, which gives the job that generation.
 func (t *Template) ClaimFor(sweep string, list List, position int, generation int64) record.Claim {
 	claim := t.Claim
@@ -101,6 +115,8 @@ type InstallArgs struct {
 	List     List
 	Template Template
 	Blobs    []Blob
+	// Offer is the holding's first.
+	Offer record.Offer
 	// First gives the host all of the jobs, and their Secrets. Only the submit does that, to one host.
 	First   bool
 	Secrets map[string][]byte
@@ -110,8 +126,10 @@ type InstallArgs struct {
 type EditArgs struct {
 	// Holding must be the id of the host's holding of the Sweep.
 	Sweep, Holding string
-	Stops          []record.Stop
-	Release        bool
+	// Offer, unless nil, replaces that of the generation before its own.
+	Offer   *record.Offer
+	Stops   []record.Stop
+	Release bool
 	// Misfire, unless empty, is why a member of a gang failed to start here. Pardon forgets all misfires.
 	Misfire string
 	Pardon  bool
