@@ -37,6 +37,7 @@ func TestDaskClusterScalesSurvivesAHostAdaptsAndEndsWithPython(t *testing.T) {
 	n.run("(LAB / 'go-on').unlink()\ntotal = client.submit(sum, client.map(gate, range(200)))")
 	n.until("len(cluster.observed) == 3")
 	n.until("any('CPUs' in backoff.error for backoff in cluster.scaler_status().backoffs)")
+	assert.Regexp(t, `(?s)0 of 2 CPUs free.*WorkerStartTimeoutError`, n.raises("cluster.wait_for_workers(4, timeout=0.1)"))
 	n.killLeavesNoNode()
 }
 

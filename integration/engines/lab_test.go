@@ -33,7 +33,8 @@ var (
 // ownMounts gives a host its own /dev/shm, the folder $0, and a new boot id each time that it starts. Pids repeat from host to host,
 // and OpenMP aborts when it meets another process's half-written /dev/shm/__KMP_REGISTERED_LIB_<pid>_<uid>.
 const ownMounts = `mount -t tmpfs shm /dev/shm && mount -t tmpfs tmp "$0" &&
-	cat /proc/sys/kernel/random/uuid >/dev/shm/boot && mount --bind /dev/shm/boot /proc/sys/kernel/random/boot_id && exec "$@"`
+	cat /proc/sys/kernel/random/uuid >/dev/shm/boot && mount --bind /dev/shm/boot /proc/sys/kernel/random/boot_id && rm /dev/shm/boot &&
+	exec "$@"`
 
 // lab is the hosts h1 to h3, of two CPUs each. Each has its own mounts and process table,
 // so that stopping its server is a power cut.

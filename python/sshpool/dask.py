@@ -237,9 +237,9 @@ class PoolCluster(Cluster):
                     raise self._failure
         finally:
             waiting.cancel()
-        if isinstance(waiting.exception(), TimeoutError):
-            for backoff in (await self._scaler_status()).backoffs:
-                raise waiting.exception() or TimeoutError() from PoolError(backoff.error)
+        error = waiting.exception()
+        if isinstance(error, TimeoutError) and (backoffs := (await self._scaler_status()).backoffs):
+            raise error from PoolError(backoffs[0].error)
         waiting.result()
 
     async def _close(self) -> None:
