@@ -73,11 +73,13 @@ class ClosedError(PoolError):
     kind = "cancelled"
 
 
+# Made here, before a program can add subclasses of its own.
+_CLASSES = {each.kind: each for each in PoolError.__subclasses__()} | {"protocol": ConfigError}
+
+
 def exception_of(error: Mapping[str, Any]) -> PoolError:
     """Return the exception for the error of a response. A kind that is newer than this package is a PoolError."""
     data = error.get("data", {})
-    classes = {each.kind: each for each in PoolError.__subclasses__()}
-    classes["protocol"] = ConfigError
-    exception = classes.get(data.get("kind"), PoolError)(error["message"])
+    exception = _CLASSES.get(data.get("kind"), PoolError)(error["message"])
     vars(exception).update(data)
     return exception

@@ -11,6 +11,7 @@ from unittest import mock
 
 import sshpool
 from sshpool._connection import Connection, finish
+from sshpool._errors import exception_of
 from sshpool._output import read_output
 from sshpool._program import Inventory
 
@@ -72,6 +73,13 @@ class ConnectionTest(unittest.TestCase):
         with self.assertRaises(sshpool.PoolError) as raised:
             connection.call("fail", kind="newer")
         self.assertEqual(raised.exception.kind, "newer")
+
+    def test_a_programs_own_subclass_is_never_raised(self):
+        class Mine(sshpool.PoolError):
+            pass
+
+        raised = exception_of({"message": "text", "data": {"kind": Mine.kind}})
+        self.assertIs(type(raised), sshpool.PoolError)
 
     def test_a_timeout_calls_the_call_off(self):
         call = self.connect().begin("block")
