@@ -54,7 +54,7 @@ func (p *planner) noteDelays(waiting []batch) {
 	}
 	var runnable []batch
 	for _, requests := range waiting {
-		if slices.ContainsFunc(p.bins, func(b *bin) bool { return b.atWork() && b.couldHold(requests.Request) }) {
+		if p.couldRun(requests.Request) {
 			runnable = append(runnable, requests)
 		}
 	}
@@ -74,10 +74,15 @@ func (p *planner) noteDelays(waiting []batch) {
 	}
 }
 
+// couldRun reports whether a node that is at work is large enough for the request.
+func (p *planner) couldRun(req Request) bool {
+	return slices.ContainsFunc(p.bins, func(b *bin) bool { return b.atWork() && b.couldHold(req) })
+}
+
 // isPassed looks for a sign that other tasks get what the request waits for: they wait for the same
 // nodes, or one has just begun. A long backlog of equal requests gives no such sign.
 func (p *planner) isPassed(req Request, runnable []batch) bool {
-	if !slices.ContainsFunc(p.bins, func(b *bin) bool { return b.atWork() && b.couldHold(req) }) {
+	if !p.couldRun(req) {
 		return len(runnable) > 0 || slices.ContainsFunc(p.bins, func(b *bin) bool { return b.begun.CPU > 0 })
 	}
 	// Some node may be running its like, so only what is too small to be such a task counts.

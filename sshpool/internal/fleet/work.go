@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/pool/pool/sshpool/internal/agent/record"
@@ -52,7 +51,7 @@ func (w *workWatch) ask(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.hadJobs = slices.ContainsFunc(spool.Holdings, func(h record.Holding) bool { return h.Counts.Unfinished() > 0 })
+	w.hadJobs = record.AnyUnfinished(spool.Holdings)
 	w.host.hasSweeps.Store(len(spool.Holdings) > 0)
 	shot, err := w.host.Look(ctx, wire.LookArgs{})
 	if err == nil && shot.Trouble != "" {

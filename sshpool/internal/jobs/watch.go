@@ -153,7 +153,7 @@ func (w *Watch) noteReply(host *fleet.Host, reply wire.SweepsReply, err error, a
 		reply.Foreign = seen.reply.Foreign
 	}
 	seen.reply, seen.err, seen.answeredAt = reply, nil, time.Now()
-	seen.hadJobs = anyUnfinished(reply.Holdings)
+	seen.hadJobs = record.AnyUnfinished(reply.Holdings)
 }
 
 func (w *Watch) noteHolding(host *fleet.Host, holding record.Holding) {

@@ -48,11 +48,7 @@ func (s *watched) hasSweeps() bool { return s.hadJobs || len(s.reply.Holdings) >
 
 func (s *watched) needsFollowing(host *fleet.Host) bool {
 	unheard := s.answeredAt.IsZero() && s.err == nil
-	return !host.Gone() || unheard || s.hadJobs || anyUnfinished(s.reply.Holdings)
-}
-
-func anyUnfinished(holdings []record.Holding) bool {
-	return slices.ContainsFunc(holdings, func(h record.Holding) bool { return h.Counts.Unfinished() > 0 })
+	return !host.Gone() || unheard || s.hadJobs || record.AnyUnfinished(s.reply.Holdings)
 }
 
 // stopsFollowing reports whether the host's goroutine is to end, and notes that it does.

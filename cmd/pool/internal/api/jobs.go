@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/pool/pool/cmd/pool/internal/render"
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/sshpool"
 )
@@ -55,7 +56,7 @@ func (s *Server) jobs(ctx context.Context, p jobsParams) (any, error) {
 		return s.Pool.Jobs(ctx, p.IDs...)
 	}
 	sweeps, err := s.Pool.Sweeps(ctx)
-	return sshpool.JobList{Sweeps: listOf(sweeps), Jobs: []sshpool.Job{}, Unreachable: listOf(silentHosts(err))}, unlessPartial(err)
+	return sshpool.JobList{Sweeps: render.OrEmpty(sweeps), Jobs: []sshpool.Job{}, Unreachable: render.OrEmpty(silentHosts(err))}, unlessPartial(err)
 }
 
 type retryParams struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/pool/pool/cmd/pool/internal/render"
 	"github.com/pool/pool/deploy"
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
@@ -59,7 +60,7 @@ type nodesParams struct {
 
 func (s *Server) nodes(ctx context.Context, p nodesParams) (any, error) {
 	nodes, err := s.Pool.Nodes(ctx, sshpool.Filter(p))
-	return map[string]any{"nodes": listOf(nodes), "unreachable": listOf(silentHosts(err))}, unlessPartial(err)
+	return map[string]any{"nodes": render.OrEmpty(nodes), "unreachable": render.OrEmpty(silentHosts(err))}, unlessPartial(err)
 }
 
 type watchParams struct {

@@ -61,6 +61,3 @@ func typeError(err *json.UnmarshalTypeError) error {
 	name := err.Field[strings.LastIndexByte(err.Field, '.')+1:]
 	return fmt.Errorf("%s takes %s, and got %s", name, cmp.Or(words[err.Type.Kind()], "an object"), err.Value)
 }
-
-// listOf is never null in JSON.
-func listOf[T any](items []T) []T { return append([]T{}, items...) }

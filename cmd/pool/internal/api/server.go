@@ -39,6 +39,7 @@ type Options struct {
 type Server struct {
 	Options
 	conn    *rpc.Conn
+	methods map[string]method
 	log     *logFeed
 	leased  leasedNodes
 	scalers scalers
@@ -50,7 +51,10 @@ type Server struct {
 // New returns a Server that writes to out. Call one of [Server.Serve] and [Server.Refuse].
 func New(out io.Writer, level slog.Level) *Server {
 	conn := rpc.New(out)
-	return &Server{conn: conn, log: newLogFeed(conn, level), reading: semaphore.NewWeighted(mostReading), inputEnded: make(chan struct{})}
+	return &Server{
+		conn: conn, methods: methods(), log: newLogFeed(conn, level),
+		reading: semaphore.NewWeighted(mostReading), inputEnded: make(chan struct{}),
+	}
 }
 
 // Logger passes records to the client, and never waits for it.
@@ -138,7 +142,7 @@ func decodeStrictly(text json.RawMessage, into any) error {
 }
 
 func (s *Server) handle(ctx context.Context, call rpc.Call) (any, error) {
-	do, known := methods()[call.Method]
+	do, known := s.methods[call.Method]
 	if !known {
 		return nil, rpc.Errorf(rpc.CodeNoMethod, "pool %s has no method %.100q", s.Version, call.Method)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pool/pool/cmd/pool/internal/render"
 	"github.com/pool/pool/elastic"
 	"github.com/pool/pool/sshpool"
 )
@@ -42,15 +43,6 @@ func (s *Server) wait(ctx context.Context, p waitParams) (any, error) {
 	if err := both.Wait(); err != nil {
 		return nil, err
 	}
-	failed := slices.ContainsFunc(nodes, elastic.Node.Failed) || slices.ContainsFunc(list.Sweeps, notAllDone)
-	return waitResult{Nodes: listOf(nodes), Sweeps: listOf(list.Sweeps), Jobs: listOf(list.Jobs), Failed: failed}, nil
-}
-
-func notAllDone(sweep sshpool.Sweep) bool {
-	for state, count := range sweep.Counts {
-		if state != sshpool.JobDone && count > 0 {
-			return true
-		}
-	}
-	return false
+	failed := slices.ContainsFunc(nodes, elastic.Node.Failed) || slices.ContainsFunc(list.Sweeps, func(sweep sshpool.Sweep) bool { return !render.AllDone(sweep) })
+	return waitResult{Nodes: render.OrEmpty(nodes), Sweeps: render.OrEmpty(list.Sweeps), Jobs: render.OrEmpty(list.Jobs), Failed: failed}, nil
 }

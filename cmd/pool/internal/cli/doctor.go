@@ -38,7 +38,7 @@ pool doctor -v ann@big:2222`,
 					return err
 				}
 				if asJSON {
-					err = render.JSON(a.Stdout, map[string]any{"hosts": orEmpty(diagnoses)}, true)
+					err = render.JSON(a.Stdout, map[string]any{"hosts": render.OrEmpty(diagnoses)}, true)
 				} else {
 					err = a.print(render.Diagnoses(diagnoses, a.style()))
 				}

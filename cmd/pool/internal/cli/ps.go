@@ -46,7 +46,7 @@ pool ps --mine --tag project=vision --json`,
 				nodes, err := pool.Nodes(ctx, filter)
 				// A host keeps an attempt among its nodes for only some seconds after its end, so a list would have a chance few.
 				nodes = slices.DeleteFunc(nodes, func(n elastic.Node) bool { return n.Job != "" && n.State == elastic.Exited })
-				list := nodeList{Nodes: orEmpty(nodes), Unreachable: []string{}}
+				list := nodeList{Nodes: render.OrEmpty(nodes), Unreachable: []string{}}
 				if partial, ok := errors.AsType[*elastic.PartialError](err); ok && ctx.Err() == nil {
 					list.Unreachable = partial.Hosts
 					defer a.console.Say("%v", err)

@@ -102,11 +102,3 @@ func (a *app) printIDs(nodes []elastic.Node) error {
 	}
 	return a.print(text.String())
 }
-
-// orEmpty keeps a list from being null in JSON.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
-}

@@ -120,7 +120,7 @@ func (w *waiter) run(ctx context.Context, pool *sshpool.Pool, args []string) err
 		return errors.Join(unlisted, mistake)
 	}
 
-	result.nodeList = nodeList{Nodes: orEmpty(nodes), Unreachable: silentHosts(unlisted, err, jobsErr, &elastic.PartialError{Hosts: jobs.Unreachable})}
+	result.nodeList = nodeList{Nodes: render.OrEmpty(nodes), Unreachable: silentHosts(unlisted, err, jobsErr, &elastic.PartialError{Hosts: jobs.Unreachable})}
 	result.Sweeps, result.Jobs = jobs.Sweeps, jobs.Jobs
 	err = errors.Join(unlisted, err, w.show(result), jobsErr)
 	if counted := tallyOf(nodes); counted.Failed > 0 {

@@ -13,10 +13,6 @@ import (
 // mostEndings is how many jobs that are not done a wait lists.
 const mostEndings = 20
 
-func allDone(sweep sshpool.Sweep) bool {
-	return sweep.Counts[sshpool.JobDone] == render.JobTotal(sweep.Counts)
-}
-
 // awaitJobs returns the jobs once they have ended or, at the timeout, as they then are. It fails unless all are done.
 func (w *waiter) awaitJobs(ctx context.Context, pool *sshpool.Pool, ids []sshpool.JobID) (sshpool.JobList, error) {
 	limited := ctx
@@ -31,7 +27,7 @@ func (w *waiter) awaitJobs(ctx context.Context, pool *sshpool.Pool, ids []sshpoo
 		list, err = pool.Jobs(ctx, ids...)
 	}
 	for _, sweep := range list.Sweeps {
-		if allDone(sweep) {
+		if render.AllDone(sweep) {
 			continue
 		}
 		total := render.JobTotal(sweep.Counts)

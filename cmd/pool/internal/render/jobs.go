@@ -40,6 +40,11 @@ func JobTotal(counts map[sshpool.JobState]int) (total int) {
 	return total
 }
 
+// AllDone reports whether every job of the sweep has ended well.
+func AllDone(sweep sshpool.Sweep) bool {
+	return sweep.Counts[sshpool.JobDone] == JobTotal(sweep.Counts)
+}
+
 // progressBar gives each state that has any job at least one cell, so one failure in 10,000 shows.
 func progressBar(counts map[sshpool.JobState]int, width int) (drawn line) {
 	total, shown := JobTotal(counts), 0

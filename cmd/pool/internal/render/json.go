@@ -30,3 +30,11 @@ func JSON(w io.Writer, v any, indent bool) error {
 	_, err := safe.WriteTo(w)
 	return err
 }
+
+// OrEmpty keeps a list from being null in JSON.
+func OrEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

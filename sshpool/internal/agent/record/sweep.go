@@ -3,6 +3,7 @@ package record
 import (
 	"crypto/rand"
 	"encoding/base32"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -134,6 +135,11 @@ type Holding struct {
 	// Outline has each job that the host has ever held, in order. It is whole for those that are
 	// leaving or running, and has only the state, generation and destination of the others.
 	Outline []Run `json:"outline,omitempty"`
+}
+
+// AnyUnfinished reports whether any of the holdings has a job that has not ended.
+func AnyUnfinished(holdings []Holding) bool {
+	return slices.ContainsFunc(holdings, func(h Holding) bool { return h.Counts.Unfinished() > 0 })
 }
 
 // Blocked reports whether the sweep still waits for its dependencies.
